@@ -1,0 +1,1 @@
+"""Computation and formats. Nothing here knows of Ray, Prefect or the catalog."""

@@ -1,0 +1,25 @@
+"""Expected errors. Each message is one line: the file, the cause and the remedy."""
+
+
+class TapetumError(Exception):
+    """The job failed for a reason outside Tapetum, such as a full disk."""
+
+    exit_code = 1
+
+
+class InputError(TapetumError):
+    """The arguments or the input cannot be used as they are."""
+
+    exit_code = 2
+
+
+class MissingFileError(TapetumError):
+    """A file or object is not there."""
+
+
+class BadFrameError(TapetumError):
+    """One frame is unusable. It is rejected with this reason and the rest go on."""
+
+
+class PassingError(TapetumError):
+    """An I/O error that may go away. The work is tried again; it never rejects a frame."""

@@ -1,0 +1,143 @@
+"""Files on a local or mounted disk."""
+
+import errno
+import os
+import re
+import secrets
+import socket
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import psutil
+
+from ..errors import InputError, MissingFileError, PassingError, TapetumError
+from .location import Entry, Location, is_hidden
+
+_SCRATCH = f".tapetum-{zlib.crc32(socket.gethostname().encode()):08x}"
+
+
+@contextmanager
+def explained(path: object) -> Iterator[None]:
+    """Turn the operating system's errors about `path` into one line with a remedy."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise MissingFileError(f"{path}: no such file; check the path, then run again") from error
+    except OSError as error:
+        cause = f"{path}: {(error.strerror or str(error)).lower()}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise TapetumError(f"{cause}; free some space, and the same command will carry on") from error
+        if error.errno in (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN):
+            raise PassingError(f"{cause}; check the disk or mount, then run again") from error
+        raise InputError(f"{cause}; check the path and its permissions") from error
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _entry(name: str, status: os.stat_result) -> Entry:
+    return Entry(name, status.st_size, str(status.st_mtime_ns))
+
+
+def _walk(folder: str, prefix: str, hidden: bool, ancestors: frozenset[tuple[int, int]]) -> Iterator[Entry]:
+    with explained(folder):
+        try:
+            status, children = os.stat(folder), list(os.scandir(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return
+    if (identity := (status.st_dev, status.st_ino)) in ancestors:  # a link back up the tree
+        return
+    for child in children:
+        if not hidden and is_hidden(child.name):
+            continue
+        if not child.name.isascii() and re.search("[\udc80-\udcff]", child.name):
+            raise InputError(f"{child.path!a}: the name is not UTF-8; rename it, with `convmv` for instance")
+        try:
+            status = child.stat()
+        except OSError:
+            if child.is_symlink():  # it leads nowhere: listed as empty, so that it is rejected and not lost
+                yield Entry(prefix + child.name, 0, "")
+            continue
+        if stat.S_ISDIR(status.st_mode):
+            yield from _walk(child.path, f"{prefix}{child.name}/", hidden, ancestors | {identity})
+        elif stat.S_ISREG(status.st_mode):
+            yield _entry(prefix + child.name, status)
+
+
+@dataclass(frozen=True)
+class LocalPath(Location):
+    path: Path
+    remote = False
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def parent(self) -> Self:
+        return type(self)(self.path.parent)
+
+    def __truediv__(self, name: str) -> Self:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise InputError(f"{name}: this name leads outside {self}; rename it")
+        return type(self)(self.path / name)
+
+    def stat(self) -> Entry | None:
+        with explained(self):
+            return _entry(self.name, self.path.stat()) if self.path.is_file() else None
+
+    def walk(self, *, hidden: bool = False) -> Iterator[Entry]:
+        return _walk(str(self.path), "", hidden, frozenset())
+
+    def read(self, start: int = 0, length: int | None = None) -> bytes:
+        with self.open() as stream, explained(self):
+            stream.seek(start)
+            return stream.read(-1 if length is None else length)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        with explained(self):
+            stream = self.path.open("rb")
+        with stream:
+            yield stream
+
+    def write(self, data: bytes) -> Entry:
+        with self.scratch() as scratch:
+            scratch.write_bytes(data)
+            return self.adopt(scratch)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        path = self.path.with_name(f"{_SCRATCH}-{os.getpid()}-{secrets.token_hex(4)}.tmp")
+        with explained(self):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                yield path
+            finally:
+                path.unlink(missing_ok=True)
+
+    def adopt(self, scratch: Path) -> Entry:
+        entry = _entry(self.name, scratch.stat())
+        scratch.replace(self.path)
+        return entry
+
+    def delete(self) -> None:
+        if self.path.is_dir():
+            with suppress(OSError):
+                self.path.rmdir()
+        else:
+            with explained(self):
+                self.path.unlink(missing_ok=True)
+
+    def sweep(self) -> None:
+        for scratch in self.path.glob(f"{_SCRATCH}-[0-9]*-*.tmp"):
+            if not _is_running(int(scratch.name.split("-")[2])):
+                scratch.unlink(missing_ok=True)
