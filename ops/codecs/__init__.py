@@ -1,0 +1,1 @@
+"""Pixels out of image files and messages, and back into the same form."""

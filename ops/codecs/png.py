@@ -1,0 +1,65 @@
+"""PNG. Writing is the slowest codec step, so it is done here: one fixed filter, and ISA-L's deflate."""
+
+import logging
+import struct
+from collections.abc import Iterator
+
+import imagecodecs
+import numpy as np
+from isal import isal_zlib
+
+from ..errors import BadFrameError
+from .picture import join_alpha, split_alpha, swap_red_blue
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_KEPT = {b"eXIf", b"tEXt", b"iTXt", b"zTXt", b"pHYs", b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"tIME"}
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+
+# libpng remarks on harmless things, such as interlacing, which would otherwise reach stderr.
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)
+
+
+def chunk(kind: bytes, data: bytes) -> bytes:
+    checksum = isal_zlib.crc32(data, isal_zlib.crc32(kind))
+    return b"".join([struct.pack(">I", len(data)), kind, data, struct.pack(">I", checksum)])
+
+
+def _metadata(data: bytes) -> Iterator[bytes]:
+    position = len(SIGNATURE)
+    while position + 12 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        if kind == b"IEND" or position + length + 12 > len(data):
+            return
+        if kind in _KEPT:
+            yield data[position : position + length + 12]
+        position += length + 12
+
+
+def write(pixels: np.ndarray, alpha: np.ndarray | None = None, metadata: bytes = b"") -> bytes:
+    height, width = pixels.shape[:2]
+    channels = join_alpha(swap_red_blue(pixels), alpha)
+    rows = np.ascontiguousarray(channels, channels.dtype.newbyteorder(">")).reshape(height, -1).view(np.uint8)
+    filtered = np.empty((height, rows.shape[1] + 1), np.uint8)
+    filtered[:, 0] = 2  # "up": each byte less the one above it
+    filtered[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    colour_type = _COLOUR_TYPES[channels.size // (height * width)]
+    header = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, colour_type)
+    body = isal_zlib.compress(filtered.data, 1)
+    return b"".join([SIGNATURE, chunk(b"IHDR", header), metadata, chunk(b"IDAT", body), chunk(b"IEND", b"")])
+
+
+class Png:
+    encoding = "png"
+
+    def __init__(self, data: bytes) -> None:
+        try:
+            channels = imagecodecs.png_decode(data)
+        except (imagecodecs.PngError, ValueError) as error:
+            cause = "truncated" if "stream too small" in str(error) else f"corrupt ({error})"
+            raise BadFrameError(f"the PNG is {cause}") from error
+        self.pixels, self._alpha = split_alpha(swap_red_blue(channels))
+        self._metadata = b"".join(_metadata(data))
+
+    def encode(self, pixels: np.ndarray, *, lossless: bool) -> bytes:
+        return write(pixels, self._alpha, self._metadata)
