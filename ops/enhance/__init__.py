@@ -1,0 +1,1 @@
+"""Enhancement models and the engine that runs them."""

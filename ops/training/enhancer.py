@@ -1,0 +1,42 @@
+"""From well-lit photographs to an enhancer's weights file."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from ..enhance import weights
+from ..enhance.compact import Compact
+from . import compact_recipe
+from .trainer import optimise
+
+
+def train_enhancer(
+    photographs: Sequence[np.ndarray], *, steps: int, seed: int, device: str, on_step: Callable[[int], None]
+) -> bytes:
+    """Train on 8-bit colour photographs. `on_step` is told the total number of steps, after each."""
+    started = time.monotonic()
+    torch.manual_seed(seed)
+    model = Compact()
+    model.to(device, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+    phases = compact_recipe.phases(model, photographs, steps, seed)
+    total = sum(phase.steps for phase in phases)
+    losses = {phase.name: round(optimise(phase, lambda _: on_step(total)), 5) for phase in phases}
+    digest = hashlib.sha256()
+    for photograph in photographs:
+        digest.update(photograph.tobytes())
+    training = {
+        "recipe": "compact",
+        "steps": steps,
+        "seed": seed,
+        "photographs": len(photographs),
+        "photographs_sha256": digest.hexdigest(),
+        "losses": losses,
+        "device": device,
+        "threads": torch.get_num_threads(),
+        "torch": torch.__version__,
+        "seconds": round(time.monotonic() - started),
+    }
+    return weights.dump(model, "compact", {"widths": model.refiner.widths}, training)

@@ -1,0 +1,47 @@
+"""What a worker does to frames between decoding and encoding."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+
+class Subject(NamedTuple):
+    """A frame to treat. In a sequence its exposure is the smoothed one."""
+
+    name: str
+    pixels: np.ndarray
+    exposure: np.ndarray
+
+
+class Engine(Protocol):
+    """A loaded treatment. Several threads call it at once."""
+
+    device: str
+    batch_pixels: int  # how many pixels to hand over at a time; a batch holds at least one frame
+
+    def __call__(self, subjects: Sequence[Subject]) -> list[np.ndarray | None]:
+        """New pixels of the same shape and type for each, or None where no change is needed."""
+        ...
+
+
+class Treatment(Protocol):
+    """A small, picklable description from which each worker loads its engine."""
+
+    @property
+    def lossless(self) -> bool:
+        """Whether results must be stored without loss."""
+        ...
+
+    @property
+    def temporal(self) -> bool:
+        """Whether a frame's result depends on its neighbours in a sequence."""
+        ...
+
+    def identity(self) -> dict[str, Any]:
+        """All that the result depends on, algorithm version included."""
+        ...
+
+    def load(self, device: str, *, threads: int, frames: int) -> Engine:
+        """An engine whose calls each use `threads` cores, for a job of about `frames` frames."""
+        ...
