@@ -1,0 +1,55 @@
+"""The catalog's tables. Rows are only ever appended; queries see each table through a view."""
+
+import pyarrow as pa
+
+_TEXT, _COUNT, _TIME = pa.string(), pa.int64(), pa.timestamp("us", "UTC")
+
+TABLES = {
+    "runs": pa.schema(
+        {
+            "run_id": _TEXT,
+            "command": _TEXT,
+            "status": _TEXT,
+            "started": _TIME,
+            "finished": _TIME,
+            "source": _TEXT,
+            "source_version": _TEXT,
+            "output": _TEXT,
+            "output_version": _TEXT,
+            "model": _TEXT,
+            "weights_sha256": _TEXT,
+            "settings": _TEXT,
+            "tapetum_version": _TEXT,
+            "executor": _TEXT,
+            "workers": _TEXT,
+            "flow_run_id": _TEXT,
+            "total": _COUNT,
+            "written": _COUNT,
+            "reused": _COUNT,
+            "rejected": _COUNT,
+            "copied": _COUNT,
+            "error": _TEXT,
+        }
+    ),
+    "datasets": pa.schema(
+        {
+            "uri": _TEXT,
+            "version": _TEXT,
+            "run_id": _TEXT,
+            "role": _TEXT,
+            "kind": _TEXT,
+            "files": _COUNT,
+            "bytes": _COUNT,
+            "frames": _COUNT,
+            "recorded": _TIME,
+        }
+    ),
+    "metrics": pa.schema({"run_id": _TEXT, "name": _TEXT, "value": pa.float64()}),
+    "rejects": pa.schema({"run_id": _TEXT, "source": _TEXT, "name": _TEXT, "reason": _TEXT}),
+}
+
+# The views make appends idempotent: a row written twice is seen once, and a run's end replaces its start.
+VIEWS = {name: f"SELECT DISTINCT * FROM {name}_log" for name in TABLES} | {
+    "runs": "SELECT * EXCEPT (rank) FROM (SELECT *, row_number() OVER "
+    "(PARTITION BY run_id ORDER BY finished DESC NULLS LAST) AS rank FROM runs_log) WHERE rank = 1"
+}

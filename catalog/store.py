@@ -1,0 +1,53 @@
+"""The folder or prefix that holds the catalog, the manifests and the weights that were used."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..ops.errors import InputError, MissingFileError
+from ..ops.storage import Location, PathLike, locate
+
+FORMAT = 1  # of the store's layout, its tables and its manifests
+
+
+@dataclass(frozen=True)
+class Store:
+    location: Location
+
+    @classmethod
+    def at(cls, path: PathLike | None) -> "Store":
+        """The store at `path`, else at TAPETUM_STORE, else in the user's data folder."""
+        data_home = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+        return cls(locate(path or os.environ.get("TAPETUM_STORE") or data_home / "tapetum"))
+
+    @property
+    def _marker(self) -> Location:
+        return self.location / "tapetum.json"
+
+    def exists(self) -> bool:
+        try:
+            version = int(json.loads(self._marker.read())["format"])
+        except MissingFileError:
+            return False
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self._marker}: not a Tapetum store's marker; choose another --store") from error
+        if version > FORMAT:
+            raise InputError(f"{self.location}: store format {version} is from a later release; upgrade Tapetum")
+        return True
+
+    def mark(self) -> None:
+        self._marker.write(json.dumps({"format": FORMAT}).encode())
+
+    def table(self, name: str) -> Location:
+        return self.location / "catalog" / name
+
+    def manifests(self, destination: Location) -> Location:
+        return self.location / "manifests" / hashlib.sha256(str(destination).encode()).hexdigest()[:24]
+
+    def keep_weights(self, weights: bytes) -> None:
+        """Keep a copy under its hash, so that any result can be made again after an upgrade."""
+        file = self.location / "weights" / f"{hashlib.sha256(weights).hexdigest()}.safetensors"
+        if file.stat() is None:
+            file.write(weights)

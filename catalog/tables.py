@@ -1,0 +1,94 @@
+"""Appending to the catalog's Delta tables and querying them."""
+
+import random
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake.exceptions import CommitFailedError, DeltaError
+
+from ..ops.errors import InputError, TapetumError
+from ..ops.storage import S3Path
+from .schemas import TABLES, VIEWS
+from .store import Store
+
+Row = dict[str, Any]
+Result = TypeVar("Result")
+_COMPACT_EVERY = 100  # commits
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(re.sub(r"\x1b\[[0-9;]*m|↳", "", str(error)).split())[:300]
+
+
+def quote(text: str) -> str:
+    """`text` as an SQL literal."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Catalog:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def _options(self) -> dict[str, str] | None:
+        return self.store.location.settings() if isinstance(self.store.location, S3Path) else None
+
+    def _table(self, name: str) -> DeltaTable:
+        return DeltaTable(str(self.store.table(name)), storage_options=self._options())
+
+    def _persistently(self, action: Callable[[], Result]) -> Result:
+        """Writers that lose a race try again. Other errors get fewer tries."""
+        patience = 60
+        while True:
+            try:
+                return action()
+            except (DeltaError, OSError) as error:
+                patience -= 1 if isinstance(error, CommitFailedError) else 15
+                if patience <= 0:
+                    raise TapetumError(
+                        f"{self.store.location}: the catalog failed ({_one_line(error)}); "
+                        "check the store's free space and permissions, then run again"
+                    ) from error
+                time.sleep(random.uniform(0.02, 0.3))
+
+    def create(self) -> None:
+        """Make the store unless it is there."""
+        if self.store.exists():
+            return
+        for name, schema in TABLES.items():
+            uri = str(self.store.table(name))
+            self._persistently(
+                lambda uri=uri, schema=schema: DeltaTable.create(
+                    uri, schema, mode="ignore", storage_options=self._options()
+                )
+            )
+        self.store.mark()
+
+    def append(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        data = pa.Table.from_pylist(list(rows), TABLES[name])
+
+        def commit() -> None:
+            table = self._table(name)
+            write_deltalake(table, data, mode="append")
+            if table.version() % _COMPACT_EVERY == 0:
+                with suppress(CommitFailedError):  # another writer has compacted it
+                    table.optimize.compact()
+
+        if len(data):
+            self._persistently(commit)
+
+    def sql(self, query: str, tables: Sequence[str] = tuple(TABLES)) -> list[Row]:
+        if not self.store.exists():
+            raise InputError(f"{self.store.location}: no catalog here yet; run a job, or check --store")
+        session = QueryBuilder()
+        for name in tables:
+            session.register(f"{name}_log", self._persistently(lambda name=name: self._table(name)))
+            session.execute(f"CREATE VIEW {name} AS {VIEWS[name]}").read_all()
+        try:
+            return pa.table(session.execute(query).read_all()).to_pylist()
+        except Exception as error:  # errors met while rows stream back have no class of their own
+            raise InputError(f"SQL: {_one_line(error)}; the tables are {', '.join(TABLES)}") from error

@@ -1,0 +1,79 @@
+"""One output file for each input file."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ..codecs.image_file import lossless_name
+from ..sources.recording import Reader, Recording, Survey
+from ..storage import Location
+from ..threads import Threads
+from .sink import Item, Layout, Order, Output, Part, Publisher, Tally, Writer, digest
+
+
+def copy(source: Location, output: Output, publisher: Publisher, tally: Tally) -> None:
+    """Copy a file of any size, byte for byte."""
+    with publisher.build(output, tally) as path, source.open() as stream, path.open("wb") as target:
+        shutil.copyfileobj(stream, target, 4 << 20)
+
+
+def reencode(item: Item, *, lossless: bool) -> bytes | None:
+    """A frame in the form that it came in; None if it is to stay as it is."""
+    if item.picture is None or item.pixels is None:
+        return None
+    return item.picture.encode(item.pixels, lossless=lossless)
+
+
+@dataclass(frozen=True)
+class FileWriter:
+    root: Location
+    lossless: bool
+    keep_rejects: bool  # where other files list the frames, a rejected one is copied as it is
+
+    @contextmanager
+    def open(self, outputs: Sequence[Output], reader: Reader, publisher: Publisher, threads: Threads) -> Iterator[Part]:
+        yield _FilePart(self, {output.input.name: output for output in outputs}, publisher)
+
+
+@dataclass
+class _FilePart:
+    writer: FileWriter
+    outputs: dict[str, Output]
+    publisher: Publisher
+
+    def render(self, item: Item) -> bytes | None:
+        return reencode(item, lossless=self.writer.lossless)
+
+    def add(self, item: Item, rendered: bytes | None) -> None:
+        file = item.packet.block.file
+        output, tally = self.outputs[file.name], Tally().count(item)
+        if not file.version or (item.problem and not self.writer.keep_rejects):
+            self.publisher.put(output, None, tally)
+        elif item.packet.content is None:
+            copy(self.writer.root / file.name, output, self.publisher, tally)
+        else:
+            self.publisher.put(output, rendered or item.packet.content, tally)
+
+
+@dataclass
+class FileSink:
+    recording: Recording
+    order: Order
+    keep_rejects: bool = False
+
+    def foreseen(self) -> None:
+        return None
+
+    def prepare(self, layout: Layout) -> tuple[list[Output], Writer]:
+        outputs = []
+        for index, block in layout.blocks():
+            name, key = block.file.name, digest(block.file)
+            if block.frames and block.frames[0].stream in layout.chosen:
+                key = digest(self.order.recipe, block.file, layout.context(block.frames[0].name))
+                name = lossless_name(name) if self.order.lossless else name
+            outputs.append(Output(name, key, block.file, (index,)))
+        return outputs, FileWriter(self.recording.root, self.order.lossless, self.keep_rejects)
+
+    def finalise(self, output: Output, survey: Survey, tally_of: Callable[[str], Tally], publisher: Publisher) -> None:
+        raise AssertionError("the shards make every file")

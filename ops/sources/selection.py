@@ -1,0 +1,60 @@
+"""Surveying a source's recordings and choosing their streams, with the errors that need all of them."""
+
+from collections.abc import Sequence
+
+from ..errors import InputError
+from ..threads import Threads
+from . import Source
+from .recording import Recording, Stream, Survey
+
+
+def _same(topic: str, stream: str) -> bool:
+    return topic.strip("/") == stream.strip("/")
+
+
+class Selection:
+    def __init__(self, source: Source, topics: Sequence[str]) -> None:
+        self._source, self._topics = source, topics
+        self._streams: dict[str, Stream] = {}
+        self._others: set[str] = set()
+        self.unreadable: list[str] = []
+        self.checked = False  # set if an earlier run has already passed `check`
+
+    def survey(self, recording: Recording, threads: Threads, *, poses: bool = False) -> Survey | None:
+        """One unreadable recording among several is noted, and the rest go on."""
+        try:
+            survey = recording.survey(threads, poses=poses)
+        except InputError as error:
+            if len(self._source.recordings) == 1:
+                raise
+            self.unreadable.append(str(error))
+            return None
+        self._streams |= survey.streams
+        self._others.update(survey.other_topics)
+        return survey
+
+    def choose(self, survey: Survey) -> set[str]:
+        """The camera streams that were asked for; by default, all."""
+        cameras = {name for name, stream in survey.streams.items() if stream.camera}
+        return {name for name in cameras if not self._topics or any(_same(t, name) for t in self._topics)}
+
+    def check(self) -> None:
+        if self.checked:
+            return
+        where = self._source.location
+        if not self._streams:
+            if self.unreadable:
+                raise InputError(self.unreadable[0])
+            holds = ", ".join(sorted(self._others)) or "nothing"
+            raise InputError(f"{where}: no images here (it holds {holds}); name a source with a camera stream")
+        cameras = ", ".join(sorted(name for name, stream in self._streams.items() if stream.camera)) or "none"
+        for topic in self._topics:
+            matches = [stream for name, stream in self._streams.items() if _same(topic, name)]
+            if not matches:
+                rest = sorted(self._others | {name for name, stream in self._streams.items() if not stream.camera})
+                others = f" (other topics: {', '.join(rest)})" if rest else ""
+                raise InputError(f"{where}: no camera topic {topic}; choose from {cameras}{others}")
+            if not any(stream.camera for stream in matches):
+                raise InputError(
+                    f"{where}: {topic} holds depth or labels, which are never changed; choose from {cameras}"
+                )

@@ -1,0 +1,1 @@
+"""Units of work: plan, shard workers, executors and commit."""

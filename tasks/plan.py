@@ -1,0 +1,104 @@
+"""The plan: what exists, less what is committed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..catalog.ledger import Ledger
+from ..catalog.manifests import Record
+from ..ops.errors import InputError
+from ..ops.sinks import sink_for
+from ..ops.sinks.sink import Layout, Order, Output, Sink, Writer, digest
+from ..ops.sources import Source
+from ..ops.sources.recording import Recording, Survey
+from ..ops.sources.selection import Selection
+from ..ops.threads import Threads
+from ..ops.treatment import Treatment
+from .commit import Target
+from .destination import Destination
+from .job import Progress, Settings
+from .shard import Delivery, Shard, Sharding
+
+
+@dataclass
+class Work:
+    """What is left to do on one recording."""
+
+    sink: Sink
+    survey: Survey
+    sharding: Sharding
+    writer: Writer
+    cuts: list[tuple[Sequence[int], list[Output]]]  # each shard's blocks and outputs
+    finals: list[Output]  # made once the shards are done
+
+    def shards(self, target: Target) -> Iterator[Shard]:
+        return (self.sharding.shard(blocks, [Delivery(self.writer, made, target)]) for blocks, made in self.cuts)
+
+
+@dataclass
+class Plan:
+    source: Source
+    target: Target
+    outputs: list[str] = field(default_factory=list)  # the names that the finished data set holds
+    records: dict[str, Record] = field(default_factory=dict)  # of what is done, parts included
+    work: list[Work] = field(default_factory=list)
+    reused: int = 0  # frames
+    pending: int = 0
+    damage: list[str] = field(default_factory=list)
+
+
+class Planner:
+    def __init__(self, treatment: Treatment, settings: Settings, destination: Destination, ledger: Ledger) -> None:
+        self._treatment, self._settings, self._destination, self._ledger = (treatment, settings, destination, ledger)
+        recipe = digest(sorted(treatment.identity().items()), sorted(set(settings.topics)), settings.layout)
+        self._order = Order(destination.folder, recipe, treatment.lossless)
+
+    def plan(self, source: Source, target: Target, threads: Threads, progress: Progress) -> Plan:
+        plan = Plan(source, target)
+        selection = Selection(source, self._settings.topics)
+        for number, recording in enumerate(source.recordings):
+            progress("surveying", number, len(source.recordings))
+            sink = sink_for(recording, self._order, self._settings.layout)
+            foreseen = sink.foreseen()
+            if foreseen and all(map(self._ledger.done, foreseen := self._destination.place(foreseen))):
+                plan.outputs += [output.name for output in foreseen]
+                selection.checked = all(self._reuse(plan, output) for output in foreseen)
+            elif survey := selection.survey(recording, threads, poses=self._settings.layout != "same"):
+                self._add(plan, recording, sink, survey, selection.choose(survey))
+        selection.check()
+        plan.damage += selection.unreadable
+        if clash := next((name for name, count in Counter(plan.outputs).items() if count > 1), None):
+            raise InputError(f"{target.destination / clash}: two inputs would both be written here; rename one")
+        return plan
+
+    def _reuse(self, plan: Plan, output: Output) -> bool:
+        if record := self._ledger.done(output):
+            plan.records[output.name] = record
+            plan.reused += record.frames
+        return record is not None
+
+    def _add(self, plan: Plan, recording: Recording, sink: Sink, survey: Survey, chosen: set[str]) -> None:
+        sharding = Sharding(
+            survey,
+            chosen,
+            temporal=self._treatment.temporal,
+            remote=recording.root.remote,
+            frames=self._settings.shard_frames,
+        )
+        outputs, writer = sink.prepare(Layout(survey, chosen, sharding.cut, sharding.context))
+        outputs = self._destination.place(outputs)
+        plan.outputs += [output.name for output in outputs]
+        plan.damage += survey.damage
+
+        missing = [output for output in outputs if not self._reuse(plan, output)]
+        finals = [output for output in missing if not output.blocks]
+        parts = [part for output in finals for part in output.parts if not self._reuse(plan, part)]
+        by_block = defaultdict(list)
+        for output in missing:
+            for index in output.blocks:
+                by_block[index].append(output)
+        cuts = [(part.blocks, [part]) for part in parts]
+        cuts += [(cut, [made for index in cut for made in by_block[index]]) for cut in sharding.cut(sorted(by_block))]
+        plan.pending += sum(sharding.counts[index] for blocks, _ in cuts for index in blocks)
+        if missing:
+            plan.work.append(Work(sink, survey, sharding, writer, cuts, finals))

@@ -1,0 +1,95 @@
+"""What a frame-processing run came to, and its entry in the catalog."""
+
+import json
+from dataclasses import dataclass
+
+from ..ops.sinks.sink import Tally, digest
+from ..ops.storage import Location
+from .execute import Execution
+from .job import Settings
+from .plan import Plan
+from .run import Run
+
+
+@dataclass(frozen=True)
+class Frames:
+    total: int
+    written: int
+    reused: int
+    rejected: int
+
+
+@dataclass(frozen=True)
+class Rejected:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class RunResult:
+    run_id: str
+    status: str  # "done", or "partial" if a recording is damaged or rejects are over the budget
+    output: str
+    frames: Frames
+    copied: int  # images passed on byte for byte: depth, masks, labels and streams not chosen
+    rejects: list[Rejected]
+    damage: list[str]
+    executor: str
+    metrics: dict[str, float]
+
+
+def _metrics(execution: Execution, written: int, seconds: float) -> dict[str, float]:
+    sums = execution.sums
+    metrics = {name: value for name, value in sums.items() if name.startswith("seconds.")}
+    metrics |= {"seconds.total": seconds, "frames_per_second": written / seconds, "retries": sums["retries"]}
+    if sums["treated"]:
+        metrics |= {f"brightness.{when}": sums[when] / sums["treated"] for when in ("before", "after")}
+        metrics["unchanged"] = sums["unchanged"]
+    return metrics
+
+
+def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings, output: Location) -> RunResult:
+    records = [plan.records[name] for name in plan.outputs]
+    tally = Tally(damage=list(plan.damage))
+    for record in records:
+        tally.add(record.tally())
+    damage = list(dict.fromkeys(tally.damage))
+    frames = Frames(tally.frames + len(tally.rejects), tally.frames - plan.reused, plan.reused, len(tally.rejects))
+    status = "partial" if damage or frames.rejected > settings.budget(frames.total) else "done"
+    metrics = _metrics(execution, frames.written, run.seconds)
+
+    source, files = plan.source, [record for record in records if record.sha256]
+    kind = ", ".join(sorted({recording.kind for recording in source.recordings}))
+    read = {
+        "uri": str(source.location),
+        "version": digest(sorted(source.files))[:16],
+        "role": "input",
+        "kind": kind,
+        "files": len(source.files),
+        "bytes": sum(file.size for file in source.files),
+        "frames": frames.total,
+    }
+    made = {
+        "uri": str(output),
+        "version": digest(sorted((record.name, record.sha256) for record in files))[:16],
+        "role": "output",
+        "kind": kind if settings.layout == "same" else settings.layout,
+        "files": len(files),
+        "bytes": sum(record.size for record in files),
+        "frames": tally.frames,
+    }
+    run.log("datasets", [read, made])
+    run.log("rejects", [{"source": read["uri"], **reject._asdict()} for reject in tally.rejects])
+    run.log_metrics(metrics)
+    run.finish(
+        status,
+        source_version=read["version"],
+        output_version=made["version"],
+        executor=execution.executor,
+        workers=json.dumps(execution.workers),
+        copied=tally.copied,
+        error="; ".join(damage) or None,
+        **vars(frames),
+    )
+    rejects = [Rejected(*reject) for reject in tally.rejects]
+    return RunResult(run.id, status, str(output), frames, tally.copied, rejects, damage, execution.executor, metrics)

@@ -1,0 +1,179 @@
+"""The shard worker: read, decode, treat, encode and write, all overlapping. It needs neither Ray nor Prefect."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ..ops.enhance.exposure import measure
+from ..ops.enhance.smoothing import smooth
+from ..ops.errors import BadFrameError
+from ..ops.sinks.sink import Item, Part
+from ..ops.sources.recording import Frame, Packet
+from ..ops.threads import Threads
+from ..ops.treatment import Subject, Treatment
+from .commit import Commit
+from .shard import Shard, ShardResult
+
+_MOST_IN_BATCH = 256
+
+
+class ShardWorker:
+    """Owns `cores` cores and one engine. Running two shards at once hides the pauses between them."""
+
+    def __init__(self, treatment: Treatment, *, device: str, cores: int, frames: int) -> None:
+        cv2.setNumThreads(0)
+        # Frames side by side scale better than threads within one, so a frame gets spare cores only.
+        self.engine = treatment.load(device, threads=max(1, cores // max(1, frames)), frames=frames)
+        self.threads = Threads(cores)
+        self.stopping = threading.Event()
+        self.passes: set[_Pass] = set()
+
+    def run(self, shard: Shard) -> ShardResult:
+        work = _Pass(self, shard)
+        self.passes.add(work)
+        try:
+            return work.run()
+        finally:
+            self.passes.discard(work)
+
+    def progress(self) -> int:
+        """Frames done in the shards now running."""
+        return sum(work.done for work in list(self.passes))
+
+    def close(self) -> None:
+        self.stopping.set()
+        self.threads.__exit__()
+
+
+class _Pass:
+    """One shard's trip through a worker."""
+
+    def __init__(self, worker: ShardWorker, shard: Shard) -> None:
+        self._worker, self._shard = worker, shard
+        self._exposures: dict[str, np.ndarray | None] = {}
+        self._sums: Counter[str] = Counter()
+        self._summing = threading.Lock()
+        self.done = 0
+
+    def run(self) -> ShardResult:
+        shard, threads = self._shard, self._worker.threads
+        commits = [Commit(delivery.target, threads) for delivery in shard.deliveries]
+        self._read_context()
+        with ExitStack() as stack:
+            parts = [
+                stack.enter_context(delivery.writer.open(delivery.outputs, shard.reader, commit, threads))
+                for delivery, commit in zip(shard.deliveries, commits, strict=True)
+            ]
+            decoded = threads.compute(self._decode, shard.reader.read(shard.blocks, threads))
+            batches = self._batches(self._settled(decoded))
+            on_gpu = self._worker.engine.device == "cuda"
+            treated = threads.wait(self._treat, batches, 2) if on_gpu else threads.compute(self._treat, batches)
+            for item, rendered in threads.compute(partial(self._render, parts), chain.from_iterable(treated)):
+                if self._worker.stopping.is_set():
+                    raise CancelledError
+                with self._timed("write"):
+                    for part, data in zip(parts, rendered, strict=True):
+                        part.add(item, data)
+                self.done += item.chosen
+        with self._timed("write"):
+            records = [record for commit in commits for record in commit.close()]
+        return ShardResult(records, dict(self._sums))
+
+    def _add(self, sums: dict[str, float]) -> None:
+        with self._summing:
+            self._sums.update(sums)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._add({f"seconds.{stage}": time.perf_counter() - started})
+
+    def _read_context(self) -> None:
+        shard, threads = self._shard, self._worker.threads
+        wanted = {frame for frames in shard.neighbours.values() for frame in frames}
+        packets = (packet for packet in shard.reader.read(shard.context, threads) if packet.frame in wanted)
+        for item in threads.compute(self._decode, packets):
+            self._note(item)
+
+    def _note(self, item: Item) -> None:
+        if item.packet.frame is not None:
+            self._exposures[item.packet.frame.name] = item.exposure
+
+    def _decode(self, packet: Packet) -> Item:
+        item = Item(packet, packet.frame is not None and packet.frame.stream in self._shard.chosen)
+        if item.chosen:
+            with self._timed("decode"):
+                try:
+                    item.picture = self._shard.reader.decode(packet)
+                    item.exposure = measure(item.picture.pixels)
+                except BadFrameError as error:
+                    item.problem = str(error)
+        return item
+
+    def _neighbours(self, item: Item) -> Sequence[Frame]:
+        return self._shard.neighbours.get(item.packet.frame.name, ()) if item.packet.frame else ()
+
+    def _settled(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Hold each frame back until its neighbours have been measured."""
+        held: deque[Item] = deque()
+        for item in items:
+            self._note(item)
+            held.append(item)
+            while held and all(frame.name in self._exposures for frame in reversed(self._neighbours(held[0]))):
+                yield held.popleft()
+        yield from held
+
+    def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
+        batch: list[Item] = []
+        pixels = 0
+        for item in items:
+            batch.append(item)
+            area = item.picture.pixels.shape[0] * item.picture.pixels.shape[1] if item.picture else 0
+            pixels += area
+            if pixels + area >= self._worker.engine.batch_pixels or len(batch) == _MOST_IN_BATCH:
+                yield batch
+                batch, pixels = [], 0
+        if batch:
+            yield batch
+
+    def _subject(self, item: Item) -> Subject | None:
+        frame, exposure = item.packet.frame, item.exposure
+        if frame is None or item.picture is None or exposure is None:
+            return None
+        if frame.time is not None and (near := self._neighbours(item)):
+            measured = [(n, known) for n in near if (known := self._exposures.get(n.name)) is not None]
+            exposure = smooth(frame.time, exposure, [(n.stream, n.time or 0, known) for n, known in measured])
+        return Subject(frame.name, item.picture.pixels, exposure)
+
+    def _treat(self, batch: list[Item]) -> list[Item]:
+        with self._timed("model"):
+            pairs = [(item, subject) for item in batch if (subject := self._subject(item))]
+            results = self._worker.engine([subject for _, subject in pairs])
+        for (item, subject), pixels in zip(pairs, results, strict=True):
+            item.pixels = pixels
+            before = _brightness(subject.pixels)
+            after = before if pixels is None else _brightness(pixels)
+            self._add({"treated": 1, "unchanged": pixels is None, "before": before, "after": after})
+        return batch
+
+    def _render(self, parts: list[Part], item: Item) -> tuple[Item, list[Any]]:
+        with self._timed("encode"):
+            try:
+                return item, [part.render(item) for part in parts]
+            except BadFrameError as error:
+                item.problem = str(error)
+                return item, [None] * len(parts)
+
+
+def _brightness(pixels: np.ndarray) -> float:
+    return float(pixels[::16, ::16].mean()) / np.iinfo(pixels.dtype).max
