@@ -1,0 +1,88 @@
+"""The command line's grammar. It imports nothing heavy, so that --help is instant."""
+
+import argparse
+from typing import Any, NoReturn
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--store", help="the catalog's folder or s3:// prefix (default: TAPETUM_STORE, else ~/.local/share/tapetum)"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON document on stdout")
+
+
+def _command(commands: Any, name: str, summary: str, **defaults: str) -> argparse.ArgumentParser:
+    """Options that are not given are left out, so that the Python functions' defaults are the only ones."""
+    parser = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+    parser.set_defaults(**defaults)
+    _add_common(parser)
+    return parser
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: a GPU if one works")
+
+
+def _add_processing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SRC", help="a file, folder or s3:// prefix")
+    add("output", metavar="OUT", help="a folder or s3:// prefix; or a file, if SRC is one")
+    add("--executor", choices=["auto", "local", "ray"], help="default: in this process if small, else Ray")
+    add("--prefect", action="store_true", help="run as a Prefect flow even without PREFECT_API_URL")
+    add("--workers", type=int, metavar="N", help="Ray actors, or cores in this process (default: all)")
+    add("--shard-frames", type=int, metavar="N", help="frames a shard (default: by the job's size)")
+    add("--max-rejected", metavar="N|P%", help="rejected frames allowed before exit 3 (default: 0)")
+    add("--overwrite", action="store_true", help="write beside, or over, files that Tapetum did not write")
+
+
+def _add_catalog(commands: Any) -> None:
+    actions = _command(commands, "catalog", "look up runs and data sets").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    ls = _command(actions, "ls", "list the latest runs and data sets", command="catalog_ls")
+    ls.add_argument("--limit", type=int, metavar="N", help="rows of each (default: 20)")
+    show = _command(actions, "show", "show a run or a data set in full", command="catalog_show")
+    show.add_argument("what", metavar="RUN|PATH", help="a run's id, the start of it, `latest`, or a data set's path")
+    sql = _command(actions, "sql", "query runs, datasets, metrics and rejects", command="catalog_sql")
+    sql.add_argument("query", metavar="SQL")
+    lineage = _command(
+        actions, "lineage", "trace a result to its input, weights and settings", command="catalog_lineage"
+    )
+    lineage.add_argument("what", metavar="RUN|PATH", help="a run, an output data set or one output file")
+
+
+def _add_training(commands: Any) -> None:
+    models = _command(commands, "train", "train a model").add_subparsers(required=True, metavar="MODEL")
+    train = _command(models, "enhancer", "train the compact enhancer on well-lit images", command="train_enhancer")
+    train.add_argument("source", metavar="SRC", help="well-lit images; training darkens them itself")
+    train.add_argument("output", metavar="WEIGHTS", help="the .safetensors file to write")
+    train.add_argument("--steps", type=int, metavar="N", help="default: 16000")
+    train.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    train.add_argument("--overwrite", action="store_true", help="replace WEIGHTS if it exists")
+    _add_device(train)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="tapetum", description="A batch pipeline for dark robot imagery.", argument_default=argparse.SUPPRESS
+    )
+    parser.add_argument("--version", action="store_const", dest="command", const="version", help="print the version")
+    _add_common(parser)
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    enhance = _command(commands, "enhance", "brighten and denoise dark frames", command="enhance")
+    enhance.add_argument("--model", metavar="NAME|FILE", help="compact (default), tone-map, clahe, or a weights file")
+    _add_processing(enhance)
+    _add_device(enhance)
+
+    _add_catalog(commands)
+    _add_training(commands)
+    _command(commands, "doctor", "check what works on this machine", command="doctor")
+    demo = _command(commands, "demo", "run the main job on pictures that Tapetum draws", command="demo")
+    demo.add_argument("folder", nargs="?", help="where to work (default: tapetum-demo)")
+    return parser

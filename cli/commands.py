@@ -1,0 +1,103 @@
+"""Each command: call its function, and put the result into words."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from .. import flows
+from .printing import Report, fields, printable, table
+from .progress import ProgressBar
+
+if TYPE_CHECKING:
+    from ..tasks.result import RunResult
+
+_SHOWN = 20  # rejects; the catalog has them all
+
+
+def _run_report(result: "RunResult") -> Report:
+    frames, metrics = result.frames, result.metrics
+    lines = [
+        f"{frames.total} frames: {frames.written} written, {frames.reused} reused, {frames.rejected} rejected, "
+        f"in {metrics['seconds.total']:.1f} s"
+    ]
+    if metrics.get("unchanged"):
+        lines.append(f"{metrics['unchanged']:.0f} of those written needed no change")
+    if result.copied:
+        lines.append(f"{result.copied} depth, mask, label or unchosen images copied byte for byte")
+    lines.append(f"run {result.run_id} ({result.status}): {printable(result.output)}")
+    warnings = [f"rejected {reject.name}: {reject.reason}" for reject in result.rejects[:_SHOWN]]
+    if frames.rejected > _SHOWN:
+        warnings.append(f"`tapetum catalog show {result.run_id}` lists all {frames.rejected} rejects")
+    warnings += [f"partial: {damage}" for damage in result.damage[:_SHOWN]]
+    return Report(result, "\n".join(lines), 3 if result.status == "partial" else 0, warnings)
+
+
+def enhance(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        return _run_report(flows.enhance(**arguments, progress=progress))
+
+
+def train_enhancer(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.train_enhancer(**arguments, progress=progress)
+    return Report(result, fields(asdict(result)))
+
+
+def demo(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.demo(**arguments, progress=progress)
+    run = _run_report(result.run)
+    lines = [
+        run.text,
+        f"PSNR against the lit scenes: {result.psnr_dark:.1f} dB dark, {result.psnr_enhanced:.1f} dB enhanced",
+        f"before and after: {result.picture}",
+        f"next: tapetum catalog show latest --store {result.store}",
+    ]
+    return Report(result, "\n".join(lines), run.exit_code, run.warnings)
+
+
+def doctor(**arguments: Any) -> Report:
+    checks = flows.doctor(**arguments)
+    healthy = all(check.status != "failed" for check in checks)
+    return Report({"ok": healthy, "checks": checks}, table([asdict(check) for check in checks]), int(not healthy))
+
+
+def version(**_: Any) -> Report:
+    from importlib import metadata
+
+    number = metadata.version("tapetum")
+    return Report({"version": number}, f"tapetum {number}")
+
+
+def catalog_ls(**arguments: Any) -> Report:
+    from ..catalog import queries
+
+    found = queries.ls(**arguments)
+    runs = table(found["runs"], ["run_id", "command", "status", "written", "reused", "rejected", "output"])
+    datasets = table(found["datasets"], ["uri", "kind", "frames", "bytes", "version", "versions"])
+    return Report(found, f"runs\n{runs}\n\ndata sets\n{datasets}")
+
+
+def catalog_show(**arguments: Any) -> Report:
+    from ..catalog import queries
+
+    found = queries.show(**arguments)
+    return Report(found, fields(found))
+
+
+def catalog_sql(**arguments: Any) -> Report:
+    from ..catalog import queries
+
+    rows = queries.sql(**arguments)
+    return Report({"rows": rows}, table(rows))
+
+
+def catalog_lineage(**arguments: Any) -> Report:
+    from ..catalog import queries
+
+    chain = queries.lineage(**arguments)
+    shown = (
+        *("file", "sha256", "input", "output", "output_version", "source", "source_version"),
+        *("run_id", "command", "model", "weights_sha256", "settings", "tapetum_version"),
+    )
+    steps = (fields({name: step.get(name) for name in shown}) for step in chain)
+    return Report({"lineage": chain}, "\n\n".join(steps))

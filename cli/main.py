@@ -1,0 +1,49 @@
+"""The `tapetum` program."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from .arguments import build_parser
+
+
+def run(argv: Sequence[str]) -> int:
+    """Run one command and return its exit code."""
+    parser = build_parser()
+    arguments = vars(parser.parse_args(argv))
+    if "command" not in arguments:
+        parser.error("name a command")
+
+    from ..ops.errors import TapetumError
+    from . import commands
+    from .printing import print_error, print_json
+
+    command, as_json = getattr(commands, arguments.pop("command")), arguments.pop("json", False)
+    try:
+        with redirect_stdout(sys.stderr):  # Ray prints its notices
+            report = command(**arguments)
+    except TapetumError as error:
+        print_error(str(error))
+        if as_json:
+            print_json({"error": str(error)})
+        return error.exit_code
+    except KeyboardInterrupt:
+        print_error("interrupted; the same command will carry on from here")
+        return 130
+    for warning in report.warnings:
+        print_error(warning)
+    print_json(report.data) if as_json else print(report.text)
+    return report.exit_code
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, `head` for instance, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    sys.exit(code)

@@ -1,0 +1,36 @@
+"""`tapetum enhance`."""
+
+from typing import Unpack
+
+from ..ops.enhance.models import DEFAULT_MODEL, find_model
+from ..ops.storage import PathLike
+from ..tasks.job import Options, Progress, Settings, no_progress
+from ..tasks.result import RunResult
+from .treat import treat
+
+
+def enhance(
+    source: PathLike,
+    output: PathLike,
+    *,
+    model: PathLike = DEFAULT_MODEL,
+    store: PathLike | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> RunResult:
+    """Enhance every dark frame of `source` into `output`, doing only what is not yet done.
+
+    Rejected frames and damaged logs are reported in the result. Anything else raises TapetumError.
+    """
+    found = find_model(model)
+    return treat(
+        "enhance",
+        source,
+        output,
+        found,
+        store=store,
+        settings=Settings(**options),
+        progress=progress,
+        model=found.name,
+        weights=found.weights,
+    )

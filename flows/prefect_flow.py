@@ -1,0 +1,74 @@
+"""A flow's steps as Prefect tasks. They are few and coarse: the shards within one go straight to Ray."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from prefect import flow, get_client, task
+from prefect.artifacts import create_table_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.runtime import flow_run
+
+from ..ops.errors import PassingError
+from .orchestration import Result, Steps
+
+_DRAIN_SECONDS = 30
+
+
+class _PrefectSteps:
+    def __init__(self) -> None:
+        self.flow_run_id: str | None = None
+        self.count = 0
+
+    def run(self, name: str, step: Callable[[], Result], *, retry: bool = False) -> Result:
+        self.count += 1
+        results: list[Result] = []  # kept from Prefect, which would walk through a plan of a million frames
+
+        @task(
+            name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=2 if retry else 0,
+            retry_delay_seconds=5,
+            retry_condition_fn=lambda _task, _run, state: isinstance(state.data, PassingError),  # pyright: ignore
+        )
+        def run_step() -> None:
+            results.append(step())
+
+        run_step()
+        return results[0]
+
+    def summarise(self, table: Mapping[str, Any]) -> None:
+        create_table_artifact([dict(table)], description="Result")
+
+    def drain(self) -> None:
+        """Task runs reach the server as events, and are lost if either side stops before they are stored."""
+        EventsWorker.drain_all(timeout=_DRAIN_SECONDS)
+        APILogWorker.drain_all(timeout=_DRAIN_SECONDS)
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        with get_client(sync_client=True) as client:
+            while self.flow_run_id and time.monotonic() < deadline:
+                mine = FlowRunFilter(id=FlowRunFilterId(any_=[self.flow_run_id]))  # pyright: ignore
+                runs = client.read_task_runs(flow_run_filter=mine)
+                if sum(bool(run.state and run.state.is_final()) for run in runs) >= self.count:
+                    return
+                time.sleep(0.1)
+
+
+def run_flow(name: str, parameters: dict[str, Any], body: Callable[[Steps], Result]) -> Result:
+    steps = _PrefectSteps()
+    results: list[Result] = []
+
+    @flow(name=f"tapetum-{name}", persist_result=False, validate_parameters=False)
+    def run_body(settings: dict[str, Any]) -> None:
+        steps.flow_run_id = str(flow_run.id)
+        results.append(body(steps))
+
+    try:
+        run_body(parameters)
+    finally:
+        steps.drain()
+    return results[0]

@@ -1,0 +1,87 @@
+"""Prefect's API: the user's own, or a private server that lives as long as the job."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..ops.errors import TapetumError
+
+QUIET = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # logs still reach the API
+}
+_SERVER = {
+    "PREFECT_UI_ENABLED": "false",
+    "PREFECT__SERVER_EPHEMERAL": "1",  # runs no scheduler on the user's database
+    "PREFECT__SERVER_FINAL": "1",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.25",
+}
+_START_SECONDS = 300
+
+
+def _healthy(url: str) -> bool:
+    import httpx
+
+    try:
+        return httpx.get(f"{url}/health", timeout=1, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+@contextmanager
+def embedded_server() -> Iterator[str]:
+    """Serves the database in PREFECT_HOME on loopback, so `prefect server start` shows these runs later."""
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    home.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile("w+"))
+        # Two servers creating one database both fail.
+        with FileLock(home / "tapetum-start.lock"), socket.create_server(("127.0.0.1", 0)) as listener:
+            command = [sys.executable, "-P", "-m", f"{__package__}.prefect_server", str(listener.fileno())]
+            server = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                env=os.environ | QUIET | _SERVER,
+                start_new_session=True,  # it must outlive a Ctrl-C, to record it
+            )
+            stack.enter_context(server)  # closes its stdin, on which it stops, and waits
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+            import prefect.flow_engine  # noqa: F401  # seconds of importing, while the server starts
+
+            deadline = time.monotonic() + _START_SECONDS
+            while not _healthy(url):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    cause = (log.read().strip().splitlines() or ["timed out"])[-1][:200]
+                    raise TapetumError(f"{home}: Prefect's server did not start ({cause}); try another PREFECT_HOME")
+        yield url
+
+
+@contextmanager
+def prefect_session() -> Iterator[None]:
+    for name, value in QUIET.items():  # Prefect reads these once, on import
+        os.environ.setdefault(name, value)
+    with ExitStack() as stack:
+        url = os.environ.get("PREFECT_API_URL") or stack.enter_context(embedded_server())
+        from prefect import get_client
+        from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+        if problem := get_client(sync_client=True).api_healthcheck():
+            raise TapetumError(
+                f"PREFECT_API_URL: the server does not answer ({type(problem).__name__}); start it, or unset this"
+            )
+        yield
