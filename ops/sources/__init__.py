@@ -1,15 +1,25 @@
 """Finding the recordings in a source, whatever their formats."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 
+from ..codecs.image_file import SUFFIXES
 from ..errors import InputError
 from ..storage import Entry, LocalPath, Location
-from . import folder
 from .recording import Recording
 
-# Each format claims the files that it knows from those that the ones before it left.
-FORMATS: list[Callable[[Location, dict[str, Entry]], Sequence[Recording]]] = [folder.find]
+# Each format's module, and how the names of its telltale files end. A module is imported only if one is
+# present. Its `find` claims the files that it knows from those that the ones above it left;
+# `alone` tells it that the source is a single file.
+FORMATS = {
+    "datasets.tum": ("rgb.txt",),
+    "datasets.euroc": ("data.csv",),
+    "datasets.kitti": ("times.txt",),
+    "logs.recording": (".bag", ".bag.active", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd"),
+    "video": (".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".ts"),
+    "tar": (".tar", ".tar.gz", ".tgz"),
+    "folder": tuple(SUFFIXES),
+}
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,10 @@ def open_source(location: Location) -> Source:
     files = {file.name: file for file in ([single] if single else sorted(location.walk()))}
     listed = len(files)
     recordings: list[Recording] = []
-    for find in FORMATS:
-        for recording in find(root, files):
+    for module, endings in FORMATS.items():
+        if not any(name.lower().endswith(endings) for name in files):
+            continue
+        for recording in import_module(f".{module}", __name__).find(root, files, alone=single is not None):
             recordings.append(recording)
             for file in recording.files:
                 files.pop(file.name, None)

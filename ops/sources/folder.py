@@ -31,6 +31,9 @@ class FileReader:
             return Packet(block, next(iter(block.frames), None), None)
         return Packet(block, block.frames[0], (self.root / block.file.name).read() if block.file.size else b"")
 
+    def file_bytes(self, packet: Packet) -> bytes:
+        return packet.content
+
     def decode(self, packet: Packet) -> Picture:
         return image_file.decode(packet.content)
 
@@ -50,6 +53,6 @@ class Folder:
         return Survey(FileReader(self.root), blocks, {name: STILLS[name] for name in STILLS if name in used})
 
 
-def find(root: Location, files: dict[str, Entry]) -> list[Folder]:
+def find(root: Location, files: dict[str, Entry], *, alone: bool) -> list[Folder]:
     images = [file for file in files.values() if image_file.suffix(file.name) in image_file.SUFFIXES]
     return [Folder(root, images)] if images else []

@@ -15,14 +15,10 @@ class Calibration:
     cy: float
     distortion: tuple[float, ...] = ()  # k1, k2, p1, p2[, k3] for "radtan"; k1–k4 for "equidistant"
     model: str = "radtan"
-    to_body: tuple[float, ...] | None = None  # 4×4, row by row: camera coordinates to those of the poses
     baseline: float = 0  # metres from the left camera, for the right one of a rectified pair
 
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
-
-    def extrinsics(self) -> np.ndarray:
-        return np.eye(4) if self.to_body is None else np.reshape(self.to_body, (4, 4))
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 import functools
 import re
+from collections.abc import Iterable
 
 _MEASUREMENTS = {
     *("depth", "depths", "depthmap", "depthmaps", "disparity", "disparities", "disp", "confidence"),
     *("mask", "masks", "label", "labels", "seg", "segmentation", "semantic", "semantics", "panoptic"),
-    *("annotation", "annotations"),
+    *("annotation", "annotations", "thermal"),
 }
 _PICTURES = {"rgb", "color", "colour", "ir", "infra", "infrared", "mono", "grey", "gray"}
 _SIDE = re.compile(r"left|right|(?<=infra)[12]|(?<=cam)[01](?!\d)", re.IGNORECASE)
@@ -30,6 +31,14 @@ def is_measurement(path: str) -> bool:
         if _words(part) & _PICTURES and not re.search(r"image_(rect_)?(color|mono)|\.\w+$", part):
             return False
     return False
+
+
+def is_depth(stream: str, encodings: Iterable[str]) -> bool:
+    """Among the streams that are not cameras, whether this one holds distances."""
+    words = frozenset().union(*map(_words, stream.split("/")[-3:]))
+    if words & {"ir", "infra", "confidence", "disparity"}:
+        return False
+    return "depth" in stream.lower() or (not words & _MEASUREMENTS and any("C1" in name for name in encodings))
 
 
 def rig_of(topic: str) -> str:

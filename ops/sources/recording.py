@@ -4,14 +4,19 @@ A source holds recordings. Surveying one lists its frames, grouped in blocks: th
 can be read on their own, such as an image file, a bag's chunk or a video's run between keyframes.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from posixpath import commonpath
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
 
 from ..codecs.picture import Picture
 from ..storage import Entry, Location
 from ..threads import Threads
 from .geometry import Calibration, Trajectory
+from .naming import is_depth
 
 
 class Frame(NamedTuple):
@@ -28,6 +33,14 @@ class Stream:
     rig: str | None = None  # streams of one rig share their exposure; stills have none
     calibration: Calibration | None = None
     metres: float = 0.001  # per unit of integer depth
+    coordinates: str = ""  # the name of the camera's coordinate frame
+    mounts: dict[str, np.ndarray] = field(default_factory=dict)  # by body: 4×4, camera coordinates to the body's
+    forms: Counter[tuple[str, int, int]] = field(default_factory=Counter)  # encoding, width, height, if headers say
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The commonest width and height, if headers say."""
+        return next(((width, height) for (_, width, height), _ in self.forms.most_common(1) if width), None)
 
 
 class Block(NamedTuple):
@@ -36,6 +49,10 @@ class Block(NamedTuple):
     start: int = 0  # `start` and `stop` mean what the format's reader says
     stop: int = 0
     size: int = 0  # bytes
+
+
+Piece = tuple[Any, bytes]
+"""A block as written again: what assembly must know of it, as JSON, and its bytes."""
 
 
 class Packet(NamedTuple):
@@ -58,6 +75,13 @@ class Reader(Protocol):
         ...
 
 
+@runtime_checkable
+class FileBased(Protocol):
+    """A reader whose frames are image files, named by their paths."""
+
+    def file_bytes(self, packet: Packet) -> bytes: ...
+
+
 @dataclass
 class Survey:
     reader: Reader
@@ -65,11 +89,31 @@ class Survey:
     streams: dict[str, Stream]
     trajectories: dict[str, Trajectory] = field(default_factory=dict)  # the best one first
     damage: list[str] = field(default_factory=list)  # why some of the recording could not be read
+    flawed: dict[str, str] = field(default_factory=dict)  # frames whose headers already show a fault
+    notes: list[str] = field(default_factory=list)  # what the user should know, though nothing is wrong
+    details: dict[str, Any] = field(default_factory=dict)  # by file: what the format's sink needs to write it back
     other_topics: dict[str, int] = field(default_factory=dict)  # message counts of what is not images
     whole_files: bool = False  # True if a file can only be read from its start, so one shard takes all of it
 
     def frames(self, stream: str) -> list[Frame]:
         return [frame for block in self.blocks for frame in block.frames if frame.stream == stream]
+
+    def depth_of(self, camera: Stream, candidates: Sequence[Stream]) -> Stream | None:
+        """The depth stream that is likeliest to show what the camera does, pixel for pixel."""
+
+        def registered(depth: Stream) -> bool:
+            return depth.coordinates == camera.coordinates or "aligned" in depth.name or "registered" in depth.name
+
+        def rank(depth: Stream) -> tuple[bool, int]:
+            return registered(depth), len(commonpath([f"/{depth.name}", f"/{camera.name}"]))
+
+        depths = [stream for stream in candidates if is_depth(stream.name, (form for form, _, _ in stream.forms))]
+        fitting = [depth for depth in depths if None in (depth.size, camera.size) or depth.size == camera.size]
+        if (best := max(fitting, key=rank, default=None)) and not registered(best):
+            self.notes.append(f"{best.name} may not be registered to {camera.name}: their coordinate frames differ")
+        elif depths and not best:
+            self.notes.append(f"no depth stream has the size of {camera.name}, so it goes without depth")
+        return best
 
     def sample(self, streams: Sequence[str], count: int, threads: Threads) -> Iterator[Packet]:
         """Up to `count` frames of these streams, evenly spread."""

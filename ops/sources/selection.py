@@ -8,7 +8,7 @@ from . import Source
 from .recording import Recording, Stream, Survey
 
 
-def _same(topic: str, stream: str) -> bool:
+def names(topic: str, stream: str) -> bool:
     return topic.strip("/") == stream.strip("/")
 
 
@@ -36,9 +36,9 @@ class Selection:
     def choose(self, survey: Survey) -> set[str]:
         """The camera streams that were asked for; by default, all."""
         cameras = {name for name, stream in survey.streams.items() if stream.camera}
-        return {name for name in cameras if not self._topics or any(_same(t, name) for t in self._topics)}
+        return {name for name in cameras if not self._topics or any(names(t, name) for t in self._topics)}
 
-    def check(self) -> None:
+    def check(self, *, depth_allowed: bool) -> None:
         if self.checked:
             return
         where = self._source.location
@@ -49,12 +49,12 @@ class Selection:
             raise InputError(f"{where}: no images here (it holds {holds}); name a source with a camera stream")
         cameras = ", ".join(sorted(name for name, stream in self._streams.items() if stream.camera)) or "none"
         for topic in self._topics:
-            matches = [stream for name, stream in self._streams.items() if _same(topic, name)]
+            matches = [stream for name, stream in self._streams.items() if names(topic, name)]
             if not matches:
                 rest = sorted(self._others | {name for name, stream in self._streams.items() if not stream.camera})
                 others = f" (other topics: {', '.join(rest)})" if rest else ""
                 raise InputError(f"{where}: no camera topic {topic}; choose from {cameras}{others}")
-            if not any(stream.camera for stream in matches):
+            if not (depth_allowed or any(stream.camera for stream in matches)):
                 raise InputError(
                     f"{where}: {topic} holds depth or labels, which are never changed; choose from {cameras}"
                 )

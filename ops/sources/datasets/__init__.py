@@ -1,0 +1,1 @@
+"""SLAM benchmarks' folders."""

@@ -1,0 +1,1 @@
+"""Robot logs: ROS 1 bags, MCAP and ROS 2 sqlite3."""

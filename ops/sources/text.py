@@ -1,0 +1,108 @@
+"""Lists, trajectories and calibrations as text: rows of fields, parted by spaces, tabs, commas or semicolons."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+
+from ..errors import InputError
+from ..storage import Location
+
+MAX_TEXT = 512 << 20  # bytes: over ten hours of poses at 200 Hz
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+_SEPARATORS = str.maketrans(",;\t\xa0\"'", "      ")
+
+
+@dataclass
+class Table:
+    """The lines that start with a number. Comments, blank lines and titles above the first are left out."""
+
+    file: Location
+    text: str
+
+    @classmethod
+    def read(cls, file: Location) -> "Table":
+        if (entry := file.stat()) and entry.size > MAX_TEXT:
+            raise InputError(f"{file}: text files are limited to {MAX_TEXT >> 20} MiB; split the sequence")
+        try:
+            return cls(file, file.read().decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise InputError(f"{file}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from error
+
+    def error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self.file}: line {line}: {problem}; correct or remove the line")
+
+    def lines(self) -> Iterator[tuple[int, str, list[str]]]:
+        """Each row's line number, text and fields."""
+        begun = False
+        for number, line in enumerate(self.text.splitlines(), 1):
+            fields = line.translate(_SEPARATORS).partition("#")[0].split()
+            if not fields:
+                continue
+            if _NUMBER.fullmatch(fields[0]) and (begun or not _is_title(fields)):
+                if "," in line and _has_decimal_commas(line.partition("#")[0].rstrip()):
+                    raise InputError(f"{self.file}: line {number}: a comma may be a decimal mark here; use points")
+                begun = True
+                yield number, line, fields
+            elif begun:
+                raise self.error(number, f"{fields[0][:40]!r} is not a number")
+
+    def time(self, line: int, field: str, unit: int) -> int:
+        """Exact nanoseconds, which a float cannot hold. `unit` is the nanoseconds in one of the file's units."""
+        if abs(time := Decimal(field) * unit) >= 2**63:
+            raise self.error(
+                line, f"the time {field} is too large to be in seconds" if unit > 1 else "the time is too large"
+            )
+        return round(time)
+
+    def numbers(self, line: int, fields: list[str], count: int) -> list[float]:
+        if len(fields) < count:
+            raise self.error(line, f"{count} numbers are needed, and there are {len(fields)}")
+        try:
+            return list(map(float, fields[:count]))
+        except ValueError as error:
+            raise self.error(line, str(error)[:80]) from error
+
+    def values(self) -> list[float]:
+        """Every number, whatever the rows."""
+        return [value for line, _, fields in self.lines() for value in self.numbers(line, fields, len(fields))]
+
+    def timed(self, unit: int, count: int, *, exact: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of a time and `count` numbers, which more may follow unless `exact`."""
+        times, rows = [], []
+        for line, _, fields in self.lines():
+            if exact and len(fields) > count + 1:
+                raise self.error(line, f"{count + 1} numbers are needed, and there are {len(fields)}")
+            rows.append(self.numbers(line, fields, count + 1)[1:])
+            times.append(self.time(line, fields[0], unit))
+        return np.array(times, np.int64), np.reshape(rows, (len(times), count))
+
+    def files(self, unit: int) -> list[tuple[int, str]]:
+        """Rows of a time and a path, which may hold spaces."""
+        rows = []
+        for line, text, fields in self.lines():
+            path = text.partition(fields[0])[2].strip(",;\t\xa0\"' ").replace("\\", "/").removeprefix("./")
+            if not path or path.startswith("/") or ".." in path.split("/"):
+                raise self.error(line, "a path inside the sequence's folder is needed after the time")
+            rows.append((self.time(line, fields[0], unit), path))
+        return rows
+
+
+def _has_decimal_commas(row: str) -> bool:
+    """A comma stands between digits, while something else parts the fields."""
+    return bool(re.search(r"\d,\d", row) and re.search(r'\d"?[;\t ]|"-?\d+,\d+"', row))
+
+
+def _is_title(fields: list[str]) -> bool:
+    """Such as "2024 night run": it starts with a number, but holds no other, and no file's name."""
+    return len(fields) > 1 and not any(
+        _NUMBER.fullmatch(field) or re.search(r"\.\w{3,4}$", field) for field in fields[1:]
+    )
+
+
+def seconds(time: int) -> str:
+    """Nanoseconds as exact decimal seconds, with six places if they suffice."""
+    text = f"{Decimal(time).scaleb(-9):.9f}"
+    return text.removesuffix("000")
