@@ -32,6 +32,10 @@ def _add_processing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SRC", help="a file, folder or s3:// prefix")
     add("output", metavar="OUT", help="a folder or s3:// prefix; or a file, if SRC is one")
+    add("--topic", action="append", dest="topics", metavar="T", help="a stream to treat; repeatable (default: cameras)")
+    layouts = ["same", "folder", "tar", "tum", "euroc"]
+    add("--layout", choices=layouts, type=str.lower, help="what to write (default: the kind that was read)")
+    add("--poses", metavar="NAME", help="with --layout, the trajectory to write as ground truth")
     add("--executor", choices=["auto", "local", "ray"], help="default: in this process if small, else Ray")
     add("--prefect", action="store_true", help="run as a Prefect flow even without PREFECT_API_URL")
     add("--workers", type=int, metavar="N", help="Ray actors, or cores in this process (default: all)")
@@ -79,6 +83,15 @@ def build_parser() -> argparse.ArgumentParser:
     enhance.add_argument("--model", metavar="NAME|FILE", help="compact (default), tone-map, clahe, or a weights file")
     _add_processing(enhance)
     _add_device(enhance)
+
+    darken = _command(commands, "darken", "simulate a short exposure, to test a stack in the dark", command="darken")
+    darken.add_argument("--exposure", required=True, metavar="1/N", help="the fraction of the light to keep")
+    darken.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    _add_processing(darken)
+
+    inspect = _command(commands, "inspect", "describe a source's streams, clocks and damage", command="inspect")
+    inspect.add_argument("source", metavar="SRC", help="a file, folder or s3:// prefix")
+    inspect.add_argument("--sample", type=int, metavar="N", help="frames to decode a stream; 0 for all (default: 32)")
 
     _add_catalog(commands)
     _add_training(commands)

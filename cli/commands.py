@@ -28,12 +28,26 @@ def _run_report(result: "RunResult") -> Report:
     if frames.rejected > _SHOWN:
         warnings.append(f"`tapetum catalog show {result.run_id}` lists all {frames.rejected} rejects")
     warnings += [f"partial: {damage}" for damage in result.damage[:_SHOWN]]
+    warnings += result.notes[:_SHOWN]
     return Report(result, "\n".join(lines), 3 if result.status == "partial" else 0, warnings)
 
 
 def enhance(**arguments: Any) -> Report:
     with ProgressBar() as progress:
         return _run_report(flows.enhance(**arguments, progress=progress))
+
+
+def darken(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        return _run_report(flows.darken(**arguments, progress=progress))
+
+
+def inspect(*, store: str | None = None, **arguments: Any) -> Report:
+    from .inspection import describe
+
+    with ProgressBar() as progress:
+        found = flows.inspect(**arguments, progress=progress)
+    return Report(found, describe(found))
 
 
 def train_enhancer(**arguments: Any) -> Report:

@@ -5,13 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .checkup import doctor
+    from .darkening import darken
     from .demonstration import demo
     from .enhancing import enhance
+    from .inspecting import inspect
     from .training import train_enhancer
 
-__all__ = ["demo", "doctor", "enhance", "train_enhancer"]
+__all__ = ["darken", "demo", "doctor", "enhance", "inspect", "train_enhancer"]
 
-_MODULES = {"demo": "demonstration", "doctor": "checkup", "enhance": "enhancing", "train_enhancer": "training"}
+_MODULES = {
+    "darken": "darkening",
+    "inspect": "inspecting",
+    "demo": "demonstration",
+    "doctor": "checkup",
+    "enhance": "enhancing",
+    "train_enhancer": "training",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,8 +17,13 @@ class Subject(NamedTuple):
 class Engine(Protocol):
     """A loaded treatment. Several threads call it at once."""
 
-    device: str
-    batch_pixels: int  # how many pixels to hand over at a time; a batch holds at least one frame
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def batch_pixels(self) -> int:
+        """How many pixels to hand over at a time. A batch holds at least one frame."""
+        ...
 
     def __call__(self, subjects: Sequence[Subject]) -> list[np.ndarray | None]:
         """New pixels of the same shape and type for each, or None where no change is needed."""

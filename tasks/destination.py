@@ -1,16 +1,18 @@
 """Where a run may write, and the refusals that keep users' files safe."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 from ..catalog.ledger import Ledger
 from ..catalog.manifests import Manifests
-from ..ops.codecs.image_file import SUFFIXES, suffix
+from ..ops.codecs.image_file import suffix
 from ..ops.errors import InputError
 from ..ops.sinks.sink import PARTS, Output
+from ..ops.sources import FORMATS
 from ..ops.storage import Location, is_hidden
 from ..ops.threads import Threads
 
-_FILE_SUFFIXES = SUFFIXES
+_FILE_ENDINGS = (*chain.from_iterable(FORMATS.values()), ".zstd")
 
 
 def check_apart(source: Location, output: Location, store: Location) -> None:
@@ -32,7 +34,7 @@ class Destination:
 
     @classmethod
     def of(cls, source: Location, output: Location) -> "Destination":
-        if source.stat() and suffix(output.name) in _FILE_SUFFIXES:
+        if source.stat() and output.name.lower().endswith(_FILE_ENDINGS):
             return cls(output.parent, output.name)
         if output.stat():
             raise InputError(f"{output}: this is a file, and the output is a folder; choose another name")

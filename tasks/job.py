@@ -8,6 +8,7 @@ from typing import Literal, TypedDict, get_args
 from ..ops.errors import InputError
 
 Executor = Literal["auto", "local", "ray"]
+OutputLayout = Literal["same", "folder", "tar", "tum", "euroc"]
 Device = Literal["auto", "cpu", "cuda"]
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how many frames or steps of it are done, and how many there are."""
@@ -21,7 +22,8 @@ class Options(TypedDict, total=False):
     """The keyword arguments that every frame-processing command shares: its command line's options."""
 
     topics: Sequence[str]
-    layout: str
+    layout: OutputLayout
+    poses: str | None
     executor: Executor
     device: Device
     workers: int | None
@@ -33,10 +35,11 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Settings:
-    """The options with their defaults. Only `topics` and `layout` change results."""
+    """The options with their defaults. Only the first three change results."""
 
     topics: Sequence[str] = ()
-    layout: str = "same"
+    layout: OutputLayout = "same"
+    poses: str | None = None
     executor: Executor = "auto"
     device: Device = "auto"
     workers: int | None = None
@@ -47,8 +50,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "topics", (self.topics,) if isinstance(self.topics, str) else tuple(self.topics))
-        for name, choices in (("executor", get_args(Executor)), ("device", get_args(Device))):
-            if getattr(self, name) not in choices:
+        for name, kind in (("layout", OutputLayout), ("executor", Executor), ("device", Device)):
+            if getattr(self, name) not in (choices := get_args(kind)):
                 raise InputError(f"{name} {getattr(self, name)!r}: unknown; choose {', '.join(choices)}")
         for name in ("workers", "shard_frames"):
             if (value := getattr(self, name)) is not None and value < 1:

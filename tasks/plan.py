@@ -45,27 +45,29 @@ class Plan:
     reused: int = 0  # frames
     pending: int = 0
     damage: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 class Planner:
     def __init__(self, treatment: Treatment, settings: Settings, destination: Destination, ledger: Ledger) -> None:
         self._treatment, self._settings, self._destination, self._ledger = (treatment, settings, destination, ledger)
-        recipe = digest(sorted(treatment.identity().items()), sorted(set(settings.topics)), settings.layout)
-        self._order = Order(destination.folder, recipe, treatment.lossless)
 
     def plan(self, source: Source, target: Target, threads: Threads, progress: Progress) -> Plan:
-        plan = Plan(source, target)
-        selection = Selection(source, self._settings.topics)
+        plan, settings = Plan(source, target), self._settings
+        selection, converting = Selection(source, settings.topics), settings.layout != "same"
+        recipe = digest(sorted(self._treatment.identity().items()), sorted(set(settings.topics)), settings.layout)
+        several = len(source.recordings) > 1
+        order = Order(target.destination, recipe, self._treatment.lossless, settings.topics, settings.poses, several)
         for number, recording in enumerate(source.recordings):
             progress("surveying", number, len(source.recordings))
-            sink = sink_for(recording, self._order, self._settings.layout)
+            sink = sink_for(recording, order, settings.layout)
             foreseen = sink.foreseen()
             if foreseen and all(map(self._ledger.done, foreseen := self._destination.place(foreseen))):
                 plan.outputs += [output.name for output in foreseen]
                 selection.checked = all(self._reuse(plan, output) for output in foreseen)
-            elif survey := selection.survey(recording, threads, poses=self._settings.layout != "same"):
+            elif survey := selection.survey(recording, threads, poses=converting):
                 self._add(plan, recording, sink, survey, selection.choose(survey))
-        selection.check()
+        selection.check(depth_allowed=converting)
         plan.damage += selection.unreadable
         if clash := next((name for name, count in Counter(plan.outputs).items() if count > 1), None):
             raise InputError(f"{target.destination / clash}: two inputs would both be written here; rename one")
@@ -89,6 +91,7 @@ class Planner:
         outputs = self._destination.place(outputs)
         plan.outputs += [output.name for output in outputs]
         plan.damage += survey.damage
+        plan.notes += survey.notes
 
         missing = [output for output in outputs if not self._reuse(plan, output)]
         finals = [output for output in missing if not output.blocks]

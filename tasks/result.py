@@ -34,6 +34,7 @@ class RunResult:
     copied: int  # images passed on byte for byte: depth, masks, labels and streams not chosen
     rejects: list[Rejected]
     damage: list[str]
+    notes: list[str]
     executor: str
     metrics: dict[str, float]
 
@@ -92,4 +93,6 @@ def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings
         **vars(frames),
     )
     rejects = [Rejected(*reject) for reject in tally.rejects]
-    return RunResult(run.id, status, str(output), frames, tally.copied, rejects, damage, execution.executor, metrics)
+    return RunResult(
+        run.id, status, str(output), frames, tally.copied, rejects, damage, plan.notes, execution.executor, metrics
+    )

@@ -153,7 +153,7 @@ class _Pass:
         if frame.time is not None and (near := self._neighbours(item)):
             measured = [(n, known) for n in near if (known := self._exposures.get(n.name)) is not None]
             exposure = smooth(frame.time, exposure, [(n.stream, n.time or 0, known) for n, known in measured])
-        return Subject(frame.name, item.picture.pixels, exposure)
+        return Subject(f"{item.packet.block.file.name}:{frame.name}", item.picture.pixels, exposure)
 
     def _treat(self, batch: list[Item]) -> list[Item]:
         with self._timed("model"):

@@ -117,6 +117,9 @@ class Order:
     destination: Location
     recipe: str  # a digest of the treatment and settings
     lossless: bool
+    topics: Sequence[str] = ()
+    poses: str | None = None  # the trajectory to write as ground truth
+    several: bool = False  # whether the source has more than one recording
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,108 @@
+"""Tar shards: written back member for member, or made from any recording for --layout tar."""
+
+import posixpath
+import tarfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..codecs.image_file import lossless_name
+from ..sources.recording import Block, Piece, Reader, Recording, Survey
+from ..sources.tar import split_member
+from .convert import FolderLayout, Rendering
+from .files import reencode
+from .parts import PartWriter, join, with_parts
+from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer, digest
+
+SHARD_FRAMES = 1000
+
+
+def _member(header: tarfile.TarInfo, data: bytes) -> bytes:
+    header.size = len(data)
+    return header.tobuf() + data + bytes(-len(data) % tarfile.BLOCKSIZE)
+
+
+def _assemble(pieces: Iterable[Piece], path: Path) -> None:
+    with path.open("wb") as out:
+        out.writelines(data for _, data in pieces)
+        out.write(bytes(2 * tarfile.BLOCKSIZE))
+        out.write(bytes(-out.tell() % tarfile.RECORDSIZE))
+
+
+@dataclass
+class _Packer:
+    members: list[bytes] = field(default_factory=list)
+
+    def add(self, item: Item, rendered: bytes | None) -> None:
+        self.members += [rendered] if rendered else []
+
+    def finish(self) -> Piece:
+        return None, b"".join(self.members)
+
+
+@dataclass(frozen=True)
+class _Replacing:
+    lossless: bool
+
+    def render(self, item: Item, reader: Reader) -> bytes:
+        if (data := reencode(item, lossless=self.lossless)) is None:
+            return bytes(item.packet.content)
+        header, _ = split_member(item.packet.content)
+        header.name = lossless_name(header.name) if self.lossless else header.name
+        header.pax_headers = {key: value for key, value in header.pax_headers.items() if key not in ("size", "path")}
+        return _member(header, data)
+
+    def begin(self, block: Block) -> _Packer:
+        return _Packer()
+
+
+@dataclass
+class TarSink:
+    recording: Recording
+    order: Order
+
+    def foreseen(self) -> list[Output]:
+        return [Output(file.name, digest(self.order.recipe, file), file) for file in self.recording.files]
+
+    def prepare(self, layout: Layout) -> tuple[list[Output], Writer]:
+        outputs = [with_parts(output, range(len(layout.survey.blocks)), layout) for output in self.foreseen()]
+        return outputs, PartWriter(_Replacing(self.order.lossless))
+
+    def finalise(self, output: Output, survey: Survey, tally_of: Callable[[str], Tally], publisher: Publisher) -> None:
+        join(output, self.order.destination, _assemble, tally_of, survey.damage, publisher)
+
+
+@dataclass(frozen=True)
+class _Gathering:
+    rendering: Rendering
+    paths: dict[str | None, str]  # by frame
+
+    def render(self, item: Item, reader: Reader) -> bytes | None:
+        if item.packet.frame and (data := self.rendering(item, reader)):
+            return _member(tarfile.TarInfo(self.paths[item.packet.frame.name]), data)
+        return None
+
+    def begin(self, block: Block) -> _Packer:
+        return _Packer()
+
+
+class TarLayout(FolderLayout):
+    """The folder layout's files, about a thousand to a tar."""
+
+    def prepare(self, layout: Layout) -> tuple[list[Output], Writer]:
+        images, rendering = self.images(layout)
+        groups: list[list[Output]] = []
+        for image in images:
+            if not groups or (len(groups[-1]) >= SHARD_FRAMES and image.blocks != groups[-1][-1].blocks):
+                groups.append([])
+            groups[-1].append(image)
+        outputs = []
+        for number, group in enumerate(groups):
+            name = posixpath.join(self.folder, f"shard-{number:06}.tar")
+            output = Output(name, digest([image.key for image in group]), group[0].input)
+            outputs.append(with_parts(output, sorted({image.blocks[0] for image in group}), layout))
+        paths = {image.frame: image.name.removeprefix(f"{self.folder}/") for image in images}
+        return outputs, PartWriter(_Gathering(rendering, paths))
+
+    def finalise(self, output: Output, survey: Survey, tally_of: Callable[[str], Tally], publisher: Publisher) -> None:
+        join(output, self.order.destination, _assemble, tally_of, survey.damage, publisher)
