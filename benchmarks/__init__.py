@@ -1,0 +1,1 @@
+"""Timings, side by side. Each module is a command: `python -m benchmarks.enhance --help`."""
