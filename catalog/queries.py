@@ -12,12 +12,15 @@ from .tables import Catalog, Row, quote
 
 
 def _runs(catalog: Catalog, condition: str, limit: int) -> list[Row]:
-    rows = catalog.sql(f"SELECT * FROM runs WHERE {condition} ORDER BY started DESC LIMIT {int(limit)}", ["runs"])
+    rows = catalog.sql(
+        f"SELECT * FROM runs WHERE {condition} ORDER BY coalesce(finished, started) DESC LIMIT {int(limit)}", ["runs"]
+    )
     return [row | {column: json.loads(row[column] or "null") for column in ("settings", "workers")} for row in rows]
 
 
-def _find_run(catalog: Catalog, run_id: str) -> Row | None:
-    condition = "true" if run_id == "latest" else f"starts_with(run_id, {quote(run_id)})"
+def find_run(catalog: Catalog, run_id: str, latest_of: str = "true") -> Row | None:
+    """By its id, the start of it, or "latest": the last run that meets the condition `latest_of`."""
+    condition = latest_of if run_id == "latest" else f"starts_with(run_id, {quote(run_id)})"
     runs = _runs(catalog, condition, 1 if run_id == "latest" else 2)
     if len(runs) > 1:
         raise InputError(f"{run_id}: several runs start like this; give more of the id")
@@ -41,12 +44,17 @@ def ls(*, store: PathLike | None = None, limit: int = 20) -> dict[str, list[Row]
 def show(what: str, *, store: PathLike | None = None) -> Row:
     """A run (its id, the start of it, or "latest") in full, or a data set's versions by its path."""
     catalog = Catalog(Store.at(store))
-    if run := _find_run(catalog, what):
+    if run := find_run(catalog, what):
         mine = f"WHERE run_id = {quote(run['run_id'])} ORDER BY name"
         metrics = catalog.sql(f"SELECT name, value FROM metrics {mine}", ["metrics"])
         return run | {
             "metrics": {row["name"]: row["value"] for row in metrics},
             "rejects": catalog.sql(f"SELECT name, reason FROM rejects {mine}", ["rejects"]),
+            "trials": catalog.sql(
+                "SELECT sequence, variant, repeat, ending, coverage, maps, ate_rmse_m, files FROM trials "
+                f"WHERE run_id = {quote(run['run_id'])} ORDER BY 1, 2, 3",
+                ["trials"],
+            ),
         }
     uri = str(locate(what))
     query = f"SELECT * EXCEPT (uri) FROM datasets WHERE uri = {quote(uri)} ORDER BY recorded"
@@ -56,7 +64,7 @@ def show(what: str, *, store: PathLike | None = None) -> Row:
 
 
 def sql(query: str, *, store: PathLike | None = None) -> list[Row]:
-    """Any SQL query over runs, datasets, metrics and rejects."""
+    """Any SQL query over the tables."""
     return Catalog(Store.at(store)).sql(query)
 
 
@@ -71,7 +79,7 @@ def _file_lineage(catalog: Catalog, file: Location, version: str | None = None) 
             folder = folder.parent
             name = file.relative_to(folder) or ""
             ledger = Ledger(folder, [entry._replace(name=name)], Manifests(catalog.store.manifests(folder)), threads)
-            if (record := ledger.maker(name)) and (run := _find_run(catalog, record.run_id)):
+            if (record := ledger.maker(name)) and (run := find_run(catalog, record.run_id)):
                 step = run | {"file": str(file), "sha256": record.sha256, "input": record.input}
                 return [step, *_file_lineage(catalog, locate(record.input), record.input_version)]
     return []
@@ -81,7 +89,7 @@ def lineage(what: str, *, store: PathLike | None = None) -> list[Row]:
     """The runs behind an output file, a data set or a run, from the last back to the first."""
     catalog = Catalog(Store.at(store))
     chain: list[Row] = []
-    if (run := _find_run(catalog, what)) is None:
+    if (run := find_run(catalog, what)) is None:
         if chain := _file_lineage(catalog, locate(what)):
             return chain
         if locate(what).stat() is None:

@@ -46,6 +46,25 @@ TABLES = {
     ),
     "metrics": pa.schema({"run_id": _TEXT, "name": _TEXT, "value": pa.float64()}),
     "rejects": pa.schema({"run_id": _TEXT, "source": _TEXT, "name": _TEXT, "reason": _TEXT}),
+    "trials": pa.schema(
+        {
+            **dict.fromkeys(("run_id", "sequence", "variant"), _TEXT),
+            "repeat": _COUNT,
+            **dict.fromkeys(("ending", "outcome"), _TEXT),
+            **dict.fromkeys(("coverage", "ate_rmse_m", "ate_median_m", "ate_max_m"), pa.float64()),
+            **dict.fromkeys(("rpe_rmse_m", "rpe_rmse_deg", "scale", "matched_share", "seconds"), pa.float64()),
+            **dict.fromkeys(("maps", "poses", "matched"), _COUNT),
+            **dict.fromkeys(("engine", "build", "sensor", "source", "source_version", "input"), _TEXT),
+            **dict.fromkeys(("weights_sha256", "yardstick", "files"), _TEXT),
+        }
+    ),
+    "baselines": pa.schema(
+        {
+            **dict.fromkeys(("baseline", "sequence", "variant", "trials_run_id", "run_id"), _TEXT),
+            "trials": _COUNT,
+            "recorded": _TIME,
+        }
+    ),
 }
 
 # The views make appends idempotent: a row written twice is seen once, and a run's end replaces its start.

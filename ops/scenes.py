@@ -35,3 +35,17 @@ def draw_warehouse(seed: int, height: int = 400, width: int = 600) -> np.ndarray
         cv2.rectangle(canvas, (0, shelf), (600, shelf + 10), (50, 110, 190), -1)
     scene = cv2.resize(cv2.GaussianBlur(canvas, (0, 0), 0.6), (width, height), interpolation=cv2.INTER_CUBIC)
     return np.clip(scene * _texture(rng, height, width), 0, 255).astype(np.uint8)
+
+
+def draw_mural(seed: int, height: int, width: int) -> np.ndarray:
+    """Overlapping shapes of many sizes: corners at every scale, for SLAM to hold on to."""
+    rng = np.random.default_rng(seed)
+    canvas = np.full((height, width, 3), 128, np.uint8)
+    for radius in np.geomspace(120, 9, height * width // 900):
+        centre, colour = (
+            rng.integers((width, height)),
+            np.clip(rng.integers(30, 230) + rng.integers(-35, 35, 3), 0, 255),
+        )
+        corners = centre + rng.uniform(-radius, radius, (rng.integers(3, 6), 2))
+        cv2.fillConvexPoly(canvas, cv2.convexHull(corners.astype(np.int32)), colour.tolist(), cv2.LINE_AA)
+    return np.clip(cv2.GaussianBlur(canvas, (0, 0), 0.7) * _texture(rng, height, width), 0, 255).astype(np.uint8)

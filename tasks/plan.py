@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from ..catalog.ledger import Ledger
 from ..catalog.manifests import Record
+from ..ops.digest import digest
 from ..ops.errors import InputError
 from ..ops.sinks import sink_for
-from ..ops.sinks.sink import Layout, Order, Output, Sink, Writer, digest
+from ..ops.sinks.sink import Layout, Order, Output, Sink, Writer
 from ..ops.sources import Source
 from ..ops.sources.recording import Recording, Survey
 from ..ops.sources.selection import Selection

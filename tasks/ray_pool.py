@@ -32,6 +32,11 @@ class WorkerLostError(TapetumError):
     """A worker's process died with a shard in hand."""
 
 
+def aws_settings() -> dict[str, str]:
+    """What a worker needs to reach S3 as the driver does."""
+    return {name: os.environ[name] for name in _FORWARDED if name in os.environ}
+
+
 def placements(nodes: Sequence[dict[str, float]], device: str) -> list[dict[str, float]]:
     """Each actor's share of the nodes' resources: GPU actors if there are GPUs, else one actor a core."""
     with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1] if device != "cpu" else []
@@ -189,11 +194,10 @@ def ray_pool(
         if private and not shares[0]["num_gpus"] and shards < len(shares) and not settings.workers:
             shares = [{"num_cpus": len(shares) // shards}] * shards
         count = min(shards, settings.workers or len(shares))
-        aws = {name: os.environ[name] for name in _FORWARDED if name in os.environ}
         remote: Any = ray.remote(max_restarts=-1, max_concurrency=SHARDS_AT_ONCE + 2)(ShardActor)  # pyright: ignore
         handles = []
         for number in range(count):
             share = shares[number % len(shares)]
             handles.append(remote.options(**share).remote(max(1, int(share["num_cpus"]))))
             stack.callback(ray.kill, handles[-1])
-        yield _RayPool(handles, ray.put(_Setup(treatment, settings.device, frames // count, aws, probes)))
+        yield _RayPool(handles, ray.put(_Setup(treatment, settings.device, frames // count, aws_settings(), probes)))

@@ -3,7 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from ..ops.sinks.sink import Tally, digest
+from ..ops.digest import digest
+from ..ops.sinks.sink import Tally
 from ..ops.storage import Location
 from .execute import Execution
 from .job import Settings
@@ -63,7 +64,7 @@ def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings
     kind = ", ".join(sorted({recording.kind for recording in source.recordings}))
     read = {
         "uri": str(source.location),
-        "version": digest(sorted(source.files))[:16],
+        "version": source.version,
         "role": "input",
         "kind": kind,
         "files": len(source.files),

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from ..catalog.manifests import Record
+from ..ops.digest import digest
 from ..ops.enhance.smoothing import WINDOW
-from ..ops.sinks.sink import Output, Writer, digest
+from ..ops.sinks.sink import Output, Writer
 from ..ops.sources.recording import Block, Frame, Reader, Survey
 from ..ops.sources.timeline import Timeline
 from .commit import Target

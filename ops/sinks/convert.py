@@ -10,17 +10,18 @@ import numpy as np
 
 from ..codecs import png
 from ..codecs.image_file import lossless_name
+from ..digest import digest
 from ..errors import BadFrameError
 from ..sources.recording import FileBased, Frame, Reader, Recording, Stream, Survey
 from ..sources.selection import names
 from ..threads import Threads
 from .files import reencode
-from .sink import Item, Layout, Order, Output, Part, Publisher, Tally, Writer, digest
+from .sink import Item, Layout, Order, Output, Part, Publisher, Tally, Writer
 
 MILLIMETRES = 0.001
 
 
-def _as_integers(depth: np.ndarray, metres: float, wanted: float) -> np.ndarray:
+def depth_as_integers(depth: np.ndarray, metres: float, wanted: float) -> np.ndarray:
     """Depth in 16 bits of `wanted` metres each. What is unknown or out of range becomes 0."""
     if depth.dtype == np.uint8 or (depth.dtype == np.uint16 and metres == wanted):
         return depth
@@ -48,7 +49,7 @@ class Rendering:
         depth = reader.decode(item.packet).pixels
         if depth.ndim == 3 and depth.dtype.kind != "u":
             raise BadFrameError("depth with several channels cannot be converted")
-        return png.write(_as_integers(depth, self.metres[frame.stream], self.wanted_metres))
+        return png.write(depth_as_integers(depth, self.metres[frame.stream], self.wanted_metres))
 
 
 @dataclass(frozen=True)

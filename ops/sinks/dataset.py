@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from ..digest import digest
 from ..sources.recording import Recording, Survey
 from ..storage import Entry
 from .files import FileSink
-from .sink import Layout, Order, Output, Publisher, Tally, Writer, digest
+from .sink import Layout, Order, Output, Publisher, Tally, Writer
 
 _LISTS = re.compile(r"(^|/)(rgb\d?|assoc[^/]*)\.txt$|(^|/)cam\d+/data\.csv$", re.IGNORECASE)
 

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ..codecs.image_file import lossless_name
+from ..digest import digest
 from ..sources.recording import Reader, Recording, Survey
 from ..storage import Location
 from ..threads import Threads
-from .sink import Item, Layout, Order, Output, Part, Publisher, Tally, Writer, digest
+from .sink import Item, Layout, Order, Output, Part, Publisher, Tally, Writer
 
 
 def copy(source: Location, output: Output, publisher: Publisher, tally: Tally) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from ..digest import digest
 from ..sources.logs.container import Channel, Chunk
 from ..sources.logs.recording import METADATA, Log, Scanned, container_of, extension
 from ..sources.recording import Block, Piece, Reader, Survey
 from ..sources.spans import is_packed
 from .files import reencode
 from .parts import PartWriter, join, with_parts
-from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer, digest
+from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer
 
 
 @dataclass

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
+from ..digest import digest
 from ..errors import TapetumError
 from ..sources.recording import Block, Piece, Reader
 from ..sources.spans import is_packed, through_packing
 from ..storage import Location
 from ..threads import Threads
-from .sink import PARTS, Item, Layout, Output, Part, Publisher, Tally, digest
+from .sink import PARTS, Item, Layout, Output, Part, Publisher, Tally
 
 _LENGTHS = struct.Struct("<QQ")
 

@@ -1,6 +1,5 @@
 """The protocol that every kind of output follows: prepare, write a part per shard, finalise."""
 
-import hashlib
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -15,10 +14,6 @@ from ..storage import Entry, Location
 from ..threads import Threads
 
 PARTS = ".tapetum-parts"
-
-
-def digest(*things: object) -> str:
-    return hashlib.sha256(repr(things).encode()).hexdigest()[:32]
 
 
 class Output(NamedTuple):

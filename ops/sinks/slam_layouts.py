@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from ..digest import digest
 from ..errors import InputError
 from ..sources.datasets.tum import DEPTH_METRES
-from ..sources.geometry import Trajectory
 from ..sources.poses import associate, carried
 from ..sources.recording import Frame, Recording, Stream, Survey
-from ..sources.selection import names
+from ..sources.selection import choose_trajectory
 from ..sources.text import seconds
 from .convert import FolderLayout, by_time
-from .sink import Layout, Order, Output, Publisher, Tally, Writer, digest
+from .sink import Layout, Order, Output, Publisher, Tally, Writer
 
 Listing = list[tuple[int, str]]  # times and paths
 Text = Callable[[Callable[[str], Listing]], Iterable[str]]
@@ -44,17 +44,6 @@ class _SlamLayout(FolderLayout):
             )
             raise InputError(f"{self.where}: {cause}")
         return timed
-
-    def truth(self, survey: Survey) -> Trajectory | None:
-        wanted = self.order.poses
-        name = next((name for name in survey.trajectories if wanted is None or names(wanted, name)), None)
-        if wanted and name is None:
-            raise InputError(f"{self.where}: no trajectory {wanted}; it has {', '.join(survey.trajectories) or 'none'}")
-        if name and not wanted and len(survey.trajectories) > 1:
-            survey.notes.append(
-                f"{self.where}: ground truth is {name}, one of {len(survey.trajectories)}; --poses chooses"
-            )
-        return survey.trajectories[name] if name else None
 
     def prepare(self, layout: Layout) -> tuple[list[Output], Writer]:
         outputs, writer = super().prepare(layout)
@@ -102,7 +91,7 @@ class TumLayout(_SlamLayout):
                 _row([lens.fx, lens.fy, lens.cx, lens.cy, *lens.distortion]),
                 *remark,
             ]
-        if truth := self.truth(survey):
+        if truth := choose_trajectory(survey, self.order.poses, self.where):
             if (mount := camera.mounts.get(truth.body)) is None:
                 survey.notes.append(
                     f"{self.where}: no tf joins the poses to the camera, so they are written as they are"
@@ -143,7 +132,7 @@ class EurocLayout(_SlamLayout):
 
     def arrange(self, layout: Layout) -> dict[str, str]:
         survey, cameras = layout.survey, self.cameras(layout)
-        truth = self.truth(survey)
+        truth = choose_trajectory(survey, self.order.poses, self.where)
         body = truth.body if truth else next(iter(cameras[0].mounts), "")
         for number, camera in enumerate(cameras):
             self._add_camera(survey, camera, f"mav0/cam{number}", camera.mounts.get(body))

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..codecs.image_file import lossless_name
+from ..digest import digest
 from ..sources.recording import Block, Piece, Reader, Recording, Survey
 from ..sources.tar import split_member
 from .convert import FolderLayout, Rendering
 from .files import reencode
 from .parts import PartWriter, join, with_parts
-from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer, digest
+from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer
 
 SHARD_FRAMES = 1000
 

@@ -19,11 +19,12 @@ import av
 from av.error import FFmpegError
 
 from ..codecs.video_frame import VideoPicture
+from ..digest import digest
 from ..errors import InputError
 from ..sources.recording import Block, Piece, Reader, Recording, Survey
 from ..sources.video import open_video, packets
 from .parts import PartWriter, join, with_parts
-from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer, digest
+from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer
 
 _MUXERS = {
     ".mp4": "mp4",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from ..codecs.image_file import SUFFIXES
+from ..digest import digest
 from ..errors import InputError
 from ..storage import Entry, LocalPath, Location
 from .recording import Recording
@@ -31,6 +32,10 @@ class Source:
     @property
     def files(self) -> list[Entry]:
         return [file for recording in self.recordings for file in recording.files]
+
+    @property
+    def version(self) -> str:
+        return digest(sorted(self.files))[:16]
 
 
 def open_source(location: Location) -> Source:

@@ -5,11 +5,22 @@ from collections.abc import Sequence
 from ..errors import InputError
 from ..threads import Threads
 from . import Source
+from .geometry import Trajectory
 from .recording import Recording, Stream, Survey
 
 
 def names(topic: str, stream: str) -> bool:
     return topic.strip("/") == stream.strip("/")
+
+
+def choose_trajectory(survey: Survey, wanted: str | None, where: object) -> Trajectory | None:
+    """The one named, else the likeliest ground truth."""
+    name = next((name for name in survey.trajectories if wanted is None or names(wanted, name)), None)
+    if wanted and name is None:
+        raise InputError(f"{where}: no trajectory {wanted}; it has {', '.join(survey.trajectories) or 'none'}")
+    if name and not wanted and len(survey.trajectories) > 1:
+        survey.notes.append(f"{where}: took the poses of {name}, of {', '.join(survey.trajectories)}")
+    return survey.trajectories[name] if name else None
 
 
 class Selection:

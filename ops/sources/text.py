@@ -69,6 +69,20 @@ class Table:
         """Every number, whatever the rows."""
         return [value for line, _, fields in self.lines() for value in self.numbers(line, fields, len(fields))]
 
+    def matrix(self) -> np.ndarray:
+        """Rows of equally many numbers. numpy reads them; they are gone through one by one only to name a fault."""
+        if (first := next(self.lines(), None)) is None:
+            return np.empty((0, 0))
+        body = self.text.translate(_SEPARATORS).splitlines()[first[0] - 1 :]
+        try:
+            return np.loadtxt(body, ndmin=2)
+        except ValueError as error:
+            for line, _, fields in self.lines():
+                self.numbers(line, fields, max(len(fields), len(first[2])))
+                if len(fields) > len(first[2]):
+                    raise self.error(line, f"{len(fields)} numbers, after rows of {len(first[2])}") from error
+            raise InputError(f"{self.file}: not a table of numbers ({error}); check the file") from error
+
     def timed(self, unit: int, count: int, *, exact: bool) -> tuple[np.ndarray, np.ndarray]:
         """Rows of a time and `count` numbers, which more may follow unless `exact`."""
         times, rows = [], []

@@ -1,0 +1,1 @@
+"""Running SLAM engines, scoring trajectories, and deciding whether they got worse."""

@@ -1,0 +1,104 @@
+"""One run of an engine on a sequence, from staging to score. It needs neither Ray nor Prefect."""
+
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+from typing import IO
+
+from ..errors import InputError
+from ..storage import Location
+from ..storage.local import explained
+from ..threads import Threads
+from .engines.engine import Ending, Engine, SetupError
+from .process import supervise, virtual_display
+from .score import Score, check_clocks, score
+from .sequence import Sequence, survey_one
+from .stage import Staged, stage
+from .track import Track
+
+TRACKED = 0.9  # coverage from which a run in one map counts as tracked; keyframes leave out a sequence's ends
+_LOG_KEPT = 1 << 20  # bytes from each end
+
+
+@dataclass(frozen=True)
+class Trial:
+    sequence: Sequence
+    variant: str
+    source: Location  # the sequence as this variant sees it
+    repeat: int
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    ending: Ending
+    build: str
+    score: Score
+    track: Track  # the largest map
+    seconds: float  # the engine's own
+    log: str
+
+
+def _read_log(log: IO[bytes]) -> str:
+    with open(log.name, "rb") as stream:
+        head = stream.read(_LOG_KEPT)
+        stream.seek(max(len(head), stream.seek(0, 2) - _LOG_KEPT))
+        return (head + stream.read()).decode(errors="replace")
+
+
+class TrialRunner:
+    """Runs trials one after another, keeping the last sequence staged for its repeats."""
+
+    def __init__(self, engine: Engine, timeout: float | None, cores: int) -> None:
+        self._engine, self._timeout, self._cores = engine, timeout, cores
+        self._staging = ExitStack()
+        self._staged: tuple[tuple[str, Location], Staged] | None = None
+        self._builds: dict[str, str] = {}
+        self.stopping = Event()
+
+    def _stage(self, trial: Trial) -> Staged:
+        if self._staged is None or self._staged[0] != (trial.sequence.name, trial.source):
+            self.close()
+            folder = Path(self._staging.enter_context(tempfile.TemporaryDirectory(prefix="tapetum-sequence-")))
+            with Threads(self._cores) as threads, explained(folder):
+                staged = stage(survey_one(trial.source, threads, poses=False)[0], trial.sequence.rig, folder, threads)
+            if len(staged.times) < 2:
+                raise InputError(f"{trial.source}: fewer than two frames can be read; see `tapetum inspect`")
+            self._staged = (trial.sequence.name, trial.source), staged
+        return self._staged[1]
+
+    def run(self, trial: Trial) -> TrialResult:
+        engine, sequence, sensor = self._engine, trial.sequence, trial.sequence.rig.sensor
+        build = self._builds[sensor] = self._builds.get(sensor) or engine.build(sensor)
+        staged = self._stage(trial)
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tapetum-trial-")))
+            log = stack.enter_context((folder / "engine.log").open("wb"))
+            ended = supervise(
+                engine.prepare(staged, folder),
+                folder=folder,
+                log=log,
+                timeout=self._timeout or 120 + 3 * (staged.times[-1] - staged.times[0]) + 0.5 * len(staged.times),
+                environment=stack.enter_context(virtual_display()) if engine.needs_display else {},
+                saved=lambda: engine.saved(staged, folder, _read_log(log)),
+                stopping=self.stopping,
+            )
+            text = _read_log(log)
+            try:
+                estimate = engine.collect(staged, folder, text, ended)
+                check_clocks(Track(sequence.frames, sequence.frames), estimate.track, (sequence.name, "the estimate"))
+            except InputError as error:
+                raise SetupError(f"{engine.name}: {error}") from error
+        result, track = score(
+            sequence.truth, estimate.track, sequence.alignment, frames=sequence.frames, keyframes=estimate.keyframes
+        )
+        result = replace(result, maps=result.maps + estimate.other_maps)
+        ending: Ending = "tracked" if result.coverage >= TRACKED and result.maps == 1 else "lost"
+        if ended.code != 0:
+            ending = "hung after saving" if ended.code is None else "crashed after saving"
+        return TrialResult(estimate.failure or ending, build, result, track, ended.seconds, text)
+
+    def close(self) -> None:
+        self._staged = None
+        self._staging.close()
