@@ -7,7 +7,10 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,slam]"
+	@# The SLAM wheel links to these libraries. As root on Debian they are installed; `tapetum doctor` names them.
+	@if ! $(BIN)/python -c "import pyorbslam3" 2>/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; \
+	then apt-get update -qq && apt-get install -y -qq libopengl0 libegl1 libglx0 libsm6 libx11-6 libxext6; fi
 	touch $@
 
 demo: install

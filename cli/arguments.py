@@ -1,6 +1,7 @@
 """The command line's grammar. It imports nothing heavy, so that --help is instant."""
 
 import argparse
+import shlex
 from typing import Any, NoReturn
 
 
@@ -28,6 +29,13 @@ def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: a GPU if one works")
 
 
+def _add_running(parser: argparse.ArgumentParser, *, workers: str) -> None:
+    add = parser.add_argument
+    add("--executor", choices=["auto", "local", "ray"], help="default: in this process if small, else Ray")
+    add("--prefect", action="store_true", help="run as a Prefect flow even without PREFECT_API_URL")
+    add("--workers", type=int, metavar="N", help=workers)
+
+
 def _add_processing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SRC", help="a file, folder or s3:// prefix")
@@ -36,9 +44,7 @@ def _add_processing(parser: argparse.ArgumentParser) -> None:
     layouts = ["same", "folder", "tar", "tum", "euroc"]
     add("--layout", choices=layouts, type=str.lower, help="what to write (default: the kind that was read)")
     add("--poses", metavar="NAME", help="with --layout, the trajectory to write as ground truth")
-    add("--executor", choices=["auto", "local", "ray"], help="default: in this process if small, else Ray")
-    add("--prefect", action="store_true", help="run as a Prefect flow even without PREFECT_API_URL")
-    add("--workers", type=int, metavar="N", help="Ray actors, or cores in this process (default: all)")
+    _add_running(parser, workers="Ray actors, or cores in this process (default: all)")
     add("--shard-frames", type=int, metavar="N", help="frames a shard (default: by the job's size)")
     add("--max-rejected", metavar="N|P%", help="rejected frames allowed before exit 3 (default: 0)")
     add("--overwrite", action="store_true", help="write beside, or over, files that Tapetum did not write")
@@ -48,21 +54,69 @@ def _add_catalog(commands: Any) -> None:
     actions = _command(commands, "catalog", "look up runs and data sets").add_subparsers(
         required=True, metavar="ACTION"
     )
-    ls = _command(actions, "ls", "list the latest runs and data sets", command="catalog_ls")
+    ls = _command(actions, "ls", "list the latest runs and data sets", action="catalog_ls")
     ls.add_argument("--limit", type=int, metavar="N", help="rows of each (default: 20)")
-    show = _command(actions, "show", "show a run or a data set in full", command="catalog_show")
+    show = _command(actions, "show", "show a run or a data set in full", action="catalog_show")
     show.add_argument("what", metavar="RUN|PATH", help="a run's id, the start of it, `latest`, or a data set's path")
-    sql = _command(actions, "sql", "query runs, datasets, metrics and rejects", command="catalog_sql")
+    sql = _command(actions, "sql", "query the tables", action="catalog_sql")
     sql.add_argument("query", metavar="SQL")
     lineage = _command(
-        actions, "lineage", "trace a result to its input, weights and settings", command="catalog_lineage"
+        actions, "lineage", "trace a result to its input, weights and settings", action="catalog_lineage"
     )
     lineage.add_argument("what", metavar="RUN|PATH", help="a run, an output data set or one output file")
 
 
+def _parameter(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip(), int(value) if value.strip().lstrip("-").isdigit() else float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER") from None
+
+
+def _add_slam(commands: Any) -> None:
+    actions = _command(commands, "slam", "run, score and gate SLAM").add_subparsers(required=True, metavar="ACTION")
+
+    add = _command(actions, "score", "ATE, RPE and coverage of a trajectory", action="slam_score").add_argument
+    add("reference", metavar="REF", help="ground truth: a TUM, KITTI or EuRoC file, a log, or a sequence")
+    add("estimate", metavar="EST", help="a TUM, KITTI or EuRoC file, or a log")
+    add("--align", choices=["se3", "sim3"], type=str.lower, help="sim3 for monocular runs (default: se3)")
+    add("--reference-poses", metavar="NAME", help="which trajectory of a log")
+    add("--estimate-poses", metavar="NAME", help="which trajectory of a log")
+    add("--topic", metavar="T", help="the camera, if REF has several")
+    add("--max-difference", type=float, metavar="S", help="seconds between matched poses (default: 0.01)")
+
+    run = _command(actions, "run", "run an engine on raw and enhanced sequences", action="slam_run")
+    add = run.add_argument
+    add("sequences", nargs="+", metavar="SEQ", help="sequences, logs or videos; or one SUITE.toml")
+    add("--variants", metavar="A,B", help="raw, enhanced, or a model's name or file (default: raw,enhanced)")
+    add("--repeats", type=int, metavar="N", help="default: 5")
+    add("--engine", metavar="E", help="orbslam2, orbslam3 or command (default: orbslam2 if set up, else orbslam3)")
+    add("--command", type=shlex.split, metavar="LINE", help="a program to run, with {sequence} and {output}")
+    add("--keyframes", action="store_true", help="the command saves only keyframes, so coverage goes by time")
+    add("--set", type=_parameter, action="append", dest="parameters", metavar="K=V", help="such as iniThFAST=7")
+    add("--vocabulary", metavar="FILE", help="ORBvoc.txt (default: TAPETUM_ORBVOC, else a generated one)")
+    add("--timeout", type=float, metavar="S", help="seconds a trial (default: by the sequence's length)")
+    add("--sensor", metavar="S", help="rgbd, stereo or mono (default: the first that the sequence allows)")
+    add("--topic", metavar="T", help="the camera, if there are several")
+    add("--poses", metavar="NAME", help="the ground truth, if there are several trajectories")
+    add("--calibration", type=float, nargs="+", metavar="V", help="fx fy cx cy [k1 k2 p1 p2 k3]")
+
+    gate = _command(actions, "gate", "judge fresh trials against the baseline; exit 0, 4 or 5", action="slam_gate")
+    gate.add_argument("suite", metavar="SUITE.toml")
+    for parser in (run, gate):
+        parser.add_argument("--report", metavar="DIR", help="where plots and reports go (default: in the store)")
+        _add_running(parser, workers="trials at once (default: one for every two cores)")
+
+    add = _command(actions, "promote", "pin a run's trials as the baseline", action="slam_promote").add_argument
+    add("run", metavar="RUN", help="a run's id, the start of it, or `latest`")
+    add("--variants", type=lambda text: [v.strip() for v in text.split(",")], metavar="A,B", help="default: all")
+    add("--baseline", metavar="NAME", help="default: the one that the run's suite names")
+
+
 def _add_training(commands: Any) -> None:
     models = _command(commands, "train", "train a model").add_subparsers(required=True, metavar="MODEL")
-    train = _command(models, "enhancer", "train the compact enhancer on well-lit images", command="train_enhancer")
+    train = _command(models, "enhancer", "train the compact enhancer on well-lit images", action="train_enhancer")
     train.add_argument("source", metavar="SRC", help="well-lit images; training darkens them itself")
     train.add_argument("output", metavar="WEIGHTS", help="the .safetensors file to write")
     train.add_argument("--steps", type=int, metavar="N", help="default: 16000")
@@ -75,27 +129,28 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="tapetum", description="A batch pipeline for dark robot imagery.", argument_default=argparse.SUPPRESS
     )
-    parser.add_argument("--version", action="store_const", dest="command", const="version", help="print the version")
+    parser.add_argument("--version", action="store_const", dest="action", const="version", help="print the version")
     _add_common(parser)
     commands = parser.add_subparsers(metavar="COMMAND")
 
-    enhance = _command(commands, "enhance", "brighten and denoise dark frames", command="enhance")
+    enhance = _command(commands, "enhance", "brighten and denoise dark frames", action="enhance")
     enhance.add_argument("--model", metavar="NAME|FILE", help="compact (default), tone-map, clahe, or a weights file")
     _add_processing(enhance)
     _add_device(enhance)
 
-    darken = _command(commands, "darken", "simulate a short exposure, to test a stack in the dark", command="darken")
+    darken = _command(commands, "darken", "simulate a short exposure, to test a stack in the dark", action="darken")
     darken.add_argument("--exposure", required=True, metavar="1/N", help="the fraction of the light to keep")
     darken.add_argument("--seed", type=int, metavar="N", help="default: 0")
     _add_processing(darken)
 
-    inspect = _command(commands, "inspect", "describe a source's streams, clocks and damage", command="inspect")
+    inspect = _command(commands, "inspect", "describe a source's streams, clocks and damage", action="inspect")
     inspect.add_argument("source", metavar="SRC", help="a file, folder or s3:// prefix")
     inspect.add_argument("--sample", type=int, metavar="N", help="frames to decode a stream; 0 for all (default: 32)")
 
+    _add_slam(commands)
     _add_catalog(commands)
     _add_training(commands)
-    _command(commands, "doctor", "check what works on this machine", command="doctor")
-    demo = _command(commands, "demo", "run the main job on pictures that Tapetum draws", command="demo")
+    _command(commands, "doctor", "check what works on this machine", action="doctor")
+    demo = _command(commands, "demo", "render a dark sequence, enhance it, and run SLAM on both", action="demo")
     demo.add_argument("folder", nargs="?", help="where to work (default: tapetum-demo)")
     return parser

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .. import flows
 from .printing import Report, fields, printable, table
 from .progress import ProgressBar
+from .slam import describe_gate, describe_run
 
 if TYPE_CHECKING:
     from ..tasks.result import RunResult
@@ -62,11 +63,36 @@ def demo(**arguments: Any) -> Report:
     run = _run_report(result.run)
     lines = [
         run.text,
-        f"PSNR against the lit scenes: {result.psnr_dark:.1f} dB dark, {result.psnr_enhanced:.1f} dB enhanced",
-        f"before and after: {result.picture}",
-        f"next: tapetum catalog show latest --store {result.store}",
+        f"before and after: {result.picture}\n",
+        describe_run(result.slam) if result.slam else f"SLAM was skipped: {result.slam_problem}",
+        f"\nnext: tapetum catalog ls --store {result.store}",
     ]
     return Report(result, "\n".join(lines), run.exit_code, run.warnings)
+
+
+def slam_score(*, store: str | None = None, **arguments: Any) -> Report:
+    result = flows.slam_score(**arguments)
+    return Report(result, fields(asdict(result) | {"notes": None}), warnings=result.notes)
+
+
+def slam_run(*, sequences: list[str], **arguments: Any) -> Report:
+    if "parameters" in arguments:
+        arguments["parameters"] = dict(arguments["parameters"])
+    with ProgressBar() as progress:
+        result = flows.slam_run(*sequences, **arguments, progress=progress)
+    return Report(result, describe_run(result), warnings=result.notes)
+
+
+def slam_gate(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.slam_gate(**arguments, progress=progress)
+    code = {"pass": 0, "regression": 4, "inconclusive": 5}[result.verdict]
+    return Report(result, describe_gate(result), code, result.notes)
+
+
+def slam_promote(**arguments: Any) -> Report:
+    result = flows.slam_promote(**arguments)
+    return Report(result, fields(asdict(result)))
 
 
 def doctor(**arguments: Any) -> Report:

@@ -13,14 +13,14 @@ def run(argv: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     parser = build_parser()
     arguments = vars(parser.parse_args(argv))
-    if "command" not in arguments:
+    if "action" not in arguments:
         parser.error("name a command")
 
     from ..ops.errors import TapetumError
     from . import commands
     from .printing import print_error, print_json
 
-    command, as_json = getattr(commands, arguments.pop("command")), arguments.pop("json", False)
+    command, as_json = getattr(commands, arguments.pop("action")), arguments.pop("json", False)
     try:
         with redirect_stdout(sys.stderr):  # Ray prints its notices
             report = command(**arguments)

@@ -14,14 +14,14 @@ class ProgressBar:
         self._stage = ""
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        if self._bar is None or stage != self._stage:
+        if self._bar is None or (stage, total) != (self._stage, self._bar.total) or done < self._bar.n == total:
             self.__exit__()
             interval = 0.2 if sys.stderr.isatty() else 10
             self._stage = stage
             self._bar = tqdm(
                 desc=stage,
                 total=total,
-                unit=f" {stage}" if stage in ("frames", "steps") else "",
+                unit=f" {stage}" if stage in ("frames", "steps", "trials") else "",
                 bar_format=None if total else "{desc} [{elapsed}]",
                 mininterval=interval,
                 miniters=0,

@@ -9,16 +9,34 @@ if TYPE_CHECKING:
     from .demonstration import demo
     from .enhancing import enhance
     from .inspecting import inspect
+    from .slam_gating import slam_gate, slam_promote
+    from .slam_runs import slam_run
+    from .slam_scoring import slam_score
     from .training import train_enhancer
 
-__all__ = ["darken", "demo", "doctor", "enhance", "inspect", "train_enhancer"]
+__all__ = [
+    "darken",
+    "demo",
+    "doctor",
+    "enhance",
+    "inspect",
+    "slam_gate",
+    "slam_promote",
+    "slam_run",
+    "slam_score",
+    "train_enhancer",
+]
 
 _MODULES = {
     "darken": "darkening",
-    "inspect": "inspecting",
     "demo": "demonstration",
     "doctor": "checkup",
     "enhance": "enhancing",
+    "inspect": "inspecting",
+    "slam_gate": "slam_gating",
+    "slam_promote": "slam_gating",
+    "slam_run": "slam_runs",
+    "slam_score": "slam_scoring",
     "train_enhancer": "training",
 }
 

@@ -3,6 +3,9 @@
 import importlib.util
 import os
 import secrets
+import shutil
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -19,6 +22,9 @@ from ..ops.enhance.exposure import measure
 from ..ops.enhance.models import DEFAULT_MODEL, find_model
 from ..ops.errors import TapetumError
 from ..ops.scenes import draw_warehouse
+from ..ops.slam.engines.orbslam2 import OrbSlam2
+from ..ops.slam.engines.orbslam3 import LIBRARIES
+from ..ops.slam.suite import Suite
 from ..ops.storage import PathLike
 from ..ops.threads import usable_cores
 from ..ops.treatment import Subject
@@ -89,6 +95,21 @@ def _compiler() -> str:
     return "Triton is installed, so long GPU jobs are compiled"
 
 
+def _orbslam2() -> str:
+    if not os.environ.get("TAPETUM_ORBSLAM2"):
+        raise _AbsentError("to use your build, point TAPETUM_ORBSLAM2 at the folder of rgbd_tum, or the checkout")
+    display = "with Xvfb" if shutil.which("Xvfb") else "without Xvfb: install it unless the build has no viewer"
+    return f"{OrbSlam2(Suite.model_construct(sequence=[])).build('rgbd')}, {display}"
+
+
+def _orbslam3() -> str:
+    if importlib.util.find_spec("pyorbslam3") is None:
+        raise _AbsentError("for SLAM without a C++ build, install Tapetum's `slam` extra (Linux x86_64)")
+    if subprocess.run([sys.executable, "-c", "import pyorbslam3"], capture_output=True).returncode:
+        raise TapetumError(f"pyorbslam3 cannot load; on Debian or Ubuntu, install {LIBRARIES}")
+    return f"pyorbslam3 {version('pyorbslam3')} loads"
+
+
 def _try(name: str, check: Callable[[], str]) -> Check:
     try:
         return Check(name, "ok", check())
@@ -108,5 +129,7 @@ def doctor(*, store: PathLike | None = None) -> list[Check]:
         "store": lambda: _store(Store.at(store)),
         "ray": _ray,
         "prefect": _prefect,
+        "orbslam2": _orbslam2,
+        "orbslam3": _orbslam3,
     }
     return [_try(name, check) for name, check in checks.items()]

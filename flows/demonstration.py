@@ -1,60 +1,70 @@
-"""`tapetum demo`: the main job, through Prefect and Ray, on pictures that Tapetum draws itself."""
+"""`tapetum demo`: a dark sequence is rendered, enhanced, and run through SLAM, as a Prefect flow on Ray."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..ops.codecs import image_file, png
-from ..ops.enhance.darken import darken
 from ..ops.errors import InputError
-from ..ops.scenes import draw_warehouse
-from ..ops.storage import PathLike, locate
+from ..ops.room import Room
+from ..ops.slam.engines.engine import SetupError
+from ..ops.storage import Location, PathLike, locate
 from ..tasks.job import Progress, no_progress
+from ..tasks.ray_session import ray_session
 from ..tasks.result import RunResult
 from .enhancing import enhance
+from .orchestration import Steps, orchestrate
+from .slam_runs import SlamResult, slam_run
 
-_FRAMES = 32
+_FRAMES, _EXPOSURE = 60, 1 / 400
 _MARKER = ".tapetum-demo"
 
 
 @dataclass(frozen=True)
 class DemoResult:
     run: RunResult
+    slam: SlamResult | None
+    slam_problem: str | None  # why there is no SLAM result: the engines are optional
     store: str
     picture: str
-    psnr_dark: float
-    psnr_enhanced: float
 
 
-def _psnr(frames: list[np.ndarray], references: list[np.ndarray]) -> float:
-    import torch
+def _render(folder: Location) -> None:
+    if (folder / "calibration.txt").stat() is None:  # the last file written
+        for name, data in Room().sequence(_FRAMES, _EXPOSURE):
+            (folder / name).write(data)
 
-    from ..ops.metrics.fidelity import psnr
 
-    return psnr(*(torch.from_numpy(np.stack(side)) / 255 for side in (frames, references))).mean().item()
+def _compare(dark: Location, enhanced: Location, picture: Location) -> None:
+    names = sorted(file.name for file in (dark / "rgb").walk())[:: _FRAMES // 3]
+    rows = [
+        np.hstack([image_file.decode((side / "rgb" / name).read()).pixels for name in names])
+        for side in (dark, enhanced)
+    ]
+    picture.write(png.write(np.vstack(rows)))
 
 
 def demo(
     folder: PathLike = "tapetum-demo", *, store: PathLike | None = None, progress: Progress = no_progress
 ) -> DemoResult:
-    """Draw dark pictures in `folder` and enhance them. The store is in the folder unless one is named."""
+    """Everything is written in `folder`, and so is the store unless one is named."""
     home = locate(folder)
     if (home / _MARKER).stat() is None and next(home.walk(), None):
         raise InputError(f"{home}: the folder holds files that the demo did not write; name a new one")
     (home / _MARKER).write(b"")
-    names = [f"rack-{index:02}.png" for index in range(_FRAMES)]
-    lit = [draw_warehouse(index) for index in range(_FRAMES)]
-    dark = [
-        darken(scene, 1 / (60, 100, 150, 250)[seed % 4], np.random.default_rng(seed)) for seed, scene in enumerate(lit)
-    ]
-    for name, pixels in zip(names, dark, strict=True):
-        if (file := home / "dark" / name).stat() is None:
-            file.write(png.write(pixels))
+    dark, enhanced, picture = home / "dark-room", home / "enhanced", home / "before-after.png"
+    records = locate(store or home / "store")
 
-    store = locate(store or home / "store")
-    run = enhance(home / "dark", home / "enhanced", store=store, executor="ray", prefect=True, progress=progress)
+    def flow(steps: Steps) -> DemoResult:
+        steps.run("render", lambda: _render(dark))
+        slam = problem = None
+        with ray_session():
+            run = enhance(dark, enhanced, store=records, executor="ray", progress=progress)
+            _compare(dark, enhanced, picture)
+            try:
+                slam = slam_run(dark, repeats=1, store=records, executor="ray", report=home, progress=progress)
+            except SetupError as error:
+                problem = str(error)
+        return DemoResult(run, slam, problem, str(records), str(picture))
 
-    enhanced = [image_file.decode((home / "enhanced" / name).read()).pixels for name in names]
-    picture = home / "before-after.png"
-    picture.write(png.write(np.vstack([np.hstack(row[:3]) for row in (dark, enhanced)])))
-    return DemoResult(run, str(store), str(picture), _psnr(dark, lit), _psnr(enhanced, lit))
+    return orchestrate("demo", {"folder": str(home)}, flow, prefect=True)
