@@ -38,6 +38,7 @@ os.environ |= {
 
 @pytest.fixture(scope="session", autouse=True)
 def prefect_home(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["PREFECT_HOME"] = str(home := tmp_path_factory.mktemp("prefect"))
     return home
 

@@ -37,7 +37,7 @@ def test_the_progress_bar_shows_rate_and_time_left(capsys, monkeypatch):
 
 def test_doctor_tries_each_part_and_says_how_to_mend_it(tapetum, tmp_path, monkeypatch):
     checks = {check["name"]: check for check in tapetum("doctor", "--json").json["checks"]}
-    assert {checks[name]["status"] for name in ("model", "store", "ray", "prefect")} == {"ok"}
+    assert {checks[name]["status"] for name in ("model", "store", "ray", "prefect", "orbslam3")} == {"ok"}
 
     (tmp_path / "file").touch()
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")

@@ -13,17 +13,22 @@ from tests.services import marked, run_tapetum, wait_for
 def test_the_demo_is_a_recorded_flow_on_ray_that_leaves_nothing_running(tmp_path, prefect_home):
     done = run_tapetum("demo", tmp_path / "demo", "--json", MARK=str(tmp_path))
     result = json.loads(done.stdout)
-    assert result["psnr_enhanced"] > result["psnr_dark"] + 12
-    assert load(result["picture"]).shape == (800, 1800, 3)
+    raw, enhanced = (result["slam"]["variants"][name] for name in ("raw", "enhanced"))
+    assert raw["coverage"] < 0.5
+    assert (enhanced["coverage"] > 0.95, enhanced["ate_rmse_m"] < 0.05) == (True, True)
+    assert load(result["picture"]).shape == (720, 1440, 3)
 
-    run = queries.show(result["run"]["run_id"], store=result["store"])
-    assert (run["status"], run["executor"], run["written"]) == ("done", "ray", 32)
+    runs = queries.ls(store=result["store"])["runs"]
+    assert [(run["command"], run["status"], run["executor"]) for run in runs] == [
+        ("slam run", "done", "ray"),
+        ("enhance", "done", "ray"),
+    ]
     with closing(sqlite3.connect(prefect_home / "prefect.db")) as database:
-        flows = database.execute("SELECT state_type FROM flow_run WHERE id = ?", [run["flow_run_id"]]).fetchall()
-        query = "SELECT name, state_type FROM task_run WHERE flow_run_id = ?"
-        tasks = {name.split("-")[0]: state for name, state in database.execute(query, [run["flow_run_id"]])}
-    assert flows == [("COMPLETED",)]
-    assert tasks == dict.fromkeys(["plan", "process", "record"], "COMPLETED")
+        for run, steps in zip(runs, ["survey enhance trials plot", "plan process record"], strict=True):
+            flows = database.execute("SELECT state_type FROM flow_run WHERE id = ?", [run["flow_run_id"]]).fetchall()
+            query = "SELECT name, state_type FROM task_run WHERE flow_run_id = ?"
+            tasks = {name.split("-")[0]: state for name, state in database.execute(query, [run["flow_run_id"]])}
+            assert (flows, tasks) == ([("COMPLETED",)], dict.fromkeys(steps.split(), "COMPLETED"))
     wait_for(lambda: not marked(tmp_path), seconds=20)
 
 

@@ -154,7 +154,7 @@ def test_a_bag_becomes_a_tum_folder(kind, tmp_path, tapetum, refused):
     source, out = write_log(tmp_path, kind, entries), tmp_path / "out"
     result = tapetum("enhance", source, out, "--layout", "tum", "--json", code=3)
     assert result.json["frames"] == frames(4, written=3, rejected=1)
-    assert "ground truth is tf:map:base_link" in result.err
+    assert "took the poses of tf:map:base_link" in result.err
 
     survey = survey_of(out, poses=True)
     assert [frame.time for frame in survey.frames("rgb")] == [START + n * TICK for n in range(3)]
