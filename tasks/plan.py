@@ -62,8 +62,8 @@ class Planner:
         for number, recording in enumerate(source.recordings):
             progress("surveying", number, len(source.recordings))
             sink = sink_for(recording, order, settings.layout)
-            foreseen = sink.foreseen()
-            if foreseen and all(map(self._ledger.done, foreseen := self._destination.place(foreseen))):
+            foreseen = self._destination.place(known) if (known := sink.foreseen()) else []
+            if foreseen and all(self._ledger.done(output, source.root) for output in foreseen):
                 plan.outputs += [output.name for output in foreseen]
                 selection.checked = all(self._reuse(plan, output) for output in foreseen)
             elif survey := selection.survey(recording, threads, poses=converting):
@@ -75,7 +75,7 @@ class Planner:
         return plan
 
     def _reuse(self, plan: Plan, output: Output) -> bool:
-        if record := self._ledger.done(output):
+        if record := self._ledger.done(output, plan.source.root):
             plan.records[output.name] = record
             plan.reused += record.frames
         return record is not None

@@ -7,11 +7,13 @@ from decimal import Decimal
 
 import numpy as np
 
+from ..codecs.image_file import SUFFIXES, suffix
 from ..errors import InputError
 from ..storage import Location
 
 MAX_TEXT = 512 << 20  # bytes: over ten hours of poses at 200 Hz
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+_PATH = re.compile(r"([^,;\t\xa0\"]+?\.[A-Za-z]{3,4})(?:[\s,;\"']|$)")
 _SEPARATORS = str.maketrans(",;\t\xa0\"'", "      ")
 
 
@@ -46,7 +48,7 @@ class Table:
                     raise InputError(f"{self.file}: line {number}: a comma may be a decimal mark here; use points")
                 begun = True
                 yield number, line, fields
-            elif begun:
+            elif begun or _is_damaged_row(fields):
                 raise self.error(number, f"{fields[0][:40]!r} is not a number")
 
     def time(self, line: int, field: str, unit: int) -> int:
@@ -85,10 +87,10 @@ class Table:
 
     def timed(self, unit: int, count: int, *, exact: bool) -> tuple[np.ndarray, np.ndarray]:
         """Rows of a time and `count` numbers, which more may follow unless `exact`."""
-        times, rows = [], []
+        times, rows, width = [], [], count + 1 if exact else 0
         for line, _, fields in self.lines():
-            if exact and len(fields) > count + 1:
-                raise self.error(line, f"{count + 1} numbers are needed, and there are {len(fields)}")
+            if len(fields) != (width := width or len(fields)):  # an empty cell would shift the rest
+                raise self.error(line, f"{width} numbers are needed, and there are {len(fields)}")
             rows.append(self.numbers(line, fields, count + 1)[1:])
             times.append(self.time(line, fields[0], unit))
         return np.array(times, np.int64), np.reshape(rows, (len(times), count))
@@ -97,10 +99,13 @@ class Table:
         """Rows of a time and a path, which may hold spaces."""
         rows = []
         for line, text, fields in self.lines():
-            path = text.partition(fields[0])[2].strip(",;\t\xa0\"' ").replace("\\", "/").removeprefix("./")
+            match = _PATH.match(text.partition(fields[0])[2].strip(",;\t\xa0\"' "))
+            path = match[1].replace("\\", "/").removeprefix("./") if match else ""
             if not path or path.startswith("/") or ".." in path.split("/"):
                 raise self.error(line, "a path inside the sequence's folder is needed after the time")
             rows.append((self.time(line, fields[0], unit), path))
+        if not rows:
+            raise InputError(f"{self.file}: the list names no images; write a time and a path on each line")
         return rows
 
 
@@ -114,6 +119,12 @@ def _is_title(fields: list[str]) -> bool:
     return len(fields) > 1 and not any(
         _NUMBER.fullmatch(field) or re.search(r"\.\w{3,4}$", field) for field in fields[1:]
     )
+
+
+def _is_damaged_row(fields: list[str]) -> bool:
+    """It does not start with a number, but it names an image or is mostly numbers, so it is no title."""
+    numbers = sum(bool(re.fullmatch(r"[\d.eE+-]+", field)) for field in fields)
+    return any(suffix(field) in SUFFIXES for field in fields) or numbers > max(2, len(fields) / 2)
 
 
 def seconds(time: int) -> str:

@@ -89,6 +89,12 @@ def test_only_what_changed_is_redone(source, out, again):
     assert {name for name in first if identities(out)[name] != first[name]} == {"0001.png", "0002.png"}
 
 
+def test_a_file_of_the_same_name_size_and_time_from_another_folder_is_not_reused(tmp_path, out):
+    for seed, day in enumerate(["monday", "tuesday"]):
+        os.utime(save(tmp_path / day / "0.bmp", dark(seed)), (0, 0))
+        assert enhance(tmp_path / day, out).frames.written == 1
+
+
 def test_other_weights_redo_everything_and_going_back_does_too(tmp_path, out, again):
     shipped = find_model("compact").weights
     (file := tmp_path / "mine.safetensors").write_bytes(shipped)

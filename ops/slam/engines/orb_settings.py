@@ -90,8 +90,10 @@ def write_settings(staged: Staged, parameters: Mapping[str, float], file: Path, 
     baseline = rig.lens.baseline or _RGBD_BASELINE
     values = {
         **(_version_2(rig, baseline) if version == 2 else _version_3(rig, baseline, tuning["ThDepth"])),
-        "Camera.width": rig.size[0], "Camera.height": rig.size[1],
-        "Camera.fps": max(1, round(staged.rate)), "Camera.RGB": 0,
+        "Camera.width": rig.size[0],
+        "Camera.height": rig.size[1],
+        "Camera.fps": max(1, round(staged.rate)),
+        "Camera.RGB": 0,
         **tuning,
         **{f"Viewer.{name}": value for name, value in _VIEWER.items()},
     }

@@ -33,7 +33,7 @@ def _sensor(table: Table | None) -> tuple[Calibration | None, np.ndarray | None]
     if table is None:
         return None, None
     try:
-        fields: Any = YAML(typ="safe").load(re.sub(r"^%YAML:.*", "", table.text))  # OpenCV's header is not YAML
+        fields: Any = YAML(typ="safe").load(re.sub(r"^%YAML:[^\r\n]*", "", table.text))  # OpenCV's header is not YAML
         mount = np.array(fields["T_BS"]["data"], float).reshape(4, 4) if "T_BS" in fields else None
         if "intrinsics" not in fields:
             return None, mount

@@ -81,6 +81,8 @@ def test_text_files_as_people_save_them(tmp_path, retype):
     ("name", "text", "cause"),
     [
         ("rgb.txt", "1.5 rgb/a.png\noops\n", "line 2: 'oops' is not a number"),
+        ("rgb.txt", "n/a rgb/a.png\n2 rgb/b.png\n", "line 1: 'n/a' is not a number"),
+        ("rgb.txt", "# nothing\n", "names no images"),
         ("rgb.txt", "1,5;rgb/a.png\n", "line 1: a comma may be a decimal mark"),
         ("rgb.txt", "1.5 ../../secret.png\n", "a path inside the sequence's folder"),
         ("rgb.txt", "1403638543577829376 rgb/a.png\n", "too large to be in seconds"),
