@@ -88,7 +88,7 @@ class Planner:
             remote=recording.root.remote,
             frames=self._settings.shard_frames,
         )
-        outputs, writer = sink.prepare(Layout(survey, chosen, sharding.cut, sharding.context))
+        outputs, writer = sink.prepare(Layout(survey, chosen, sharding.cut, sharding.context, self._destination.file))
         outputs = self._destination.place(outputs)
         plan.outputs += [output.name for output in outputs]
         plan.damage += survey.damage

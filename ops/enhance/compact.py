@@ -41,6 +41,7 @@ class Curve(nn.Module):
         self.settings = _perceptron(64, 9)
 
     def forward(self, frames: Tensor, exposure: Tensor) -> Tensor:
+        frames = frames.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)  # in planes, which vectorise
         raw = self.settings(describe(exposure))[:, None, None, :]
         toned, lifted, bend, saturation, black, knee, balance = raw.split([1, 1, 1, 1, 1, 1, 3], dim=-1)
         stats = exposure[:, None, None, :, None]
@@ -93,7 +94,8 @@ class Refiner(nn.Module):
         def modulated(features: Tensor, level: int) -> Tensor:
             return torch.addcmul(biases[level], features, gains[level]).relu_()
 
-        x = ((frames - 0.5) * 4).expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)  # channels-last
+        frames = frames.contiguous()
+        x = frames.sub(0.5).mul_(4).expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)  # channels-last
         if height % self.STRIDE or width % self.STRIDE:
             x = functional.pad(x, (0, -width % self.STRIDE, 0, -height % self.STRIDE), mode="replicate")
         top = modulated(self.enter(x), 0)
@@ -102,8 +104,15 @@ class Refiner(nn.Module):
         bottom = self.core2(self.core1(bottom).relu_()).add_(bottom).relu_()
         middle = self.decode2(self.up2(bottom).add_(middle)).relu_()
         decoded = self.decode1(self.up1(middle).add_(top)).relu_().add(top)
-        residual = functional.pixel_shuffle(self.leave(decoded), 2).permute(0, 2, 3, 1)[:, :height, :width]
+        residual = self._sub_pixel(decoded)[:, :height, :width]
         return torch.add(frames, residual if channels == 3 else residual.mean(-1, keepdim=True), alpha=0.25)
+
+    def _sub_pixel(self, features: Tensor) -> Tensor:
+        """`pixel_shuffle(leave(features))` as (N, H, W, 3). With the filters in that order, it is a plain copy."""
+        weight, bias = (t.unflatten(0, (3, 4)).transpose(0, 1).flatten(0, 1) for t in self.leave.parameters())
+        cells = functional.conv2d(features, weight, bias, padding=1).permute(0, 2, 3, 1)
+        count, rows, columns, _ = cells.shape
+        return cells.unflatten(3, (2, 6)).transpose(2, 3).reshape(count, 2 * rows, 2 * columns, 3)
 
 
 class Compact(nn.Module):

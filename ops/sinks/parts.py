@@ -41,7 +41,7 @@ class Packing(Protocol):
 
 
 def with_parts(output: Output, blocks: Sequence[int], layout: Layout) -> Output:
-    folder = f"{PARTS}/{digest(output.name, output.key)[:16]}"
+    folder = f"{PARTS}/{digest(layout.file or output.name)[:16]}"  # cleared as a whole, with any stale parts
     parts = []
     for cut in layout.cut(blocks):
         key = digest(output.key, cut[0], cut[-1])

@@ -125,6 +125,7 @@ class Layout:
     chosen: Collection[str]  # streams
     cut: Callable[[Sequence[int]], list[Sequence[int]]]  # block numbers into shards
     context: Callable[[str], int]  # a digest of the inputs of a frame's neighbours
+    file: str | None  # the name that the user gave the output, if it is one file
 
     def blocks(self) -> list[tuple[int, Block]]:
         return list(enumerate(self.survey.blocks))

@@ -145,10 +145,12 @@ def test_a_folder_of_many_kinds_with_one_unreadable(tmp_path, tapetum):
 
 def test_finished_parts_are_reused_after_a_crash(tmp_path, monkeypatch):
     source = write_log(tmp_path, "bag", robot())
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(log_sink, "join", lambda *_: 1 / 0)
-        enhance(source, tmp_path / "out", shard_frames=4)
-    sorted((tmp_path / "out").glob(".tapetum-parts/*/*"))[0].unlink()
+    for model in ("compact", "clahe"):  # the second leaves parts that will never be wanted
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(log_sink, "join", lambda *_: 1 / 0)
+            enhance(source, tmp_path / "out", model=model, shard_frames=4)
+        if model == "compact":
+            min((tmp_path / "out").glob(".tapetum-parts/*/*")).unlink()
     result = enhance(source, tmp_path / "out", shard_frames=4)
     assert 0 < result.frames.written < result.frames.reused
     enhance(source, tmp_path / "expected")
