@@ -14,7 +14,7 @@ class ProgressBar:
         self._stage = ""
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        if self._bar is None or (stage, total) != (self._stage, self._bar.total) or done < self._bar.n == total:
+        if self._bar is None or (stage, total) != (self._stage, self._bar.total) or done == 0 < self._bar.n == total:
             self.__exit__()
             interval = 0.2 if sys.stderr.isatty() else 10
             self._stage = stage

@@ -24,6 +24,8 @@ from ..tasks.trial_log import baseline_trials, track_of, trials_of
 from .orchestration import Steps, orchestrate
 from .trials import Case, Running, Trials, open_trials
 
+_JUNIT, _SUMMARY = "junit.xml", "summary.md"
+
 
 @dataclass(frozen=True)
 class Promotion:
@@ -130,11 +132,17 @@ def _decide(trials: Trials, pinned: dict[Case, list[Row]]) -> list[gate_report.C
     return list(decided.values())
 
 
+def _changed_inputs(trials: Trials, pinned: dict[Case, list[Row]]) -> list[str]:
+    versions = {name: pinned[name, variant][0]["source_version"] for name, variant in trials.cases}
+    changed = [name for name, version in versions.items() if version != trials.sequences[name].version]
+    return [f"{name}: its files have been changed or copied since the baseline" for name in changed]
+
+
 def _write(
     report: Location, verdict: str, cases: Sequence[gate_report.Case], remarks: list[str], broken: str | None = None
 ) -> None:
-    (report / "junit.xml").write(gate_report.junit(cases, broken))
-    (report / "summary.md").write(gate_report.markdown(verdict, cases, remarks))
+    (report / _JUNIT).write(gate_report.junit(cases, broken))
+    (report / _SUMMARY).write(gate_report.markdown(verdict, cases, remarks))
 
 
 def slam_gate(
@@ -146,25 +154,19 @@ def slam_gate(
         with open_trials("slam gate", read, Store.at(store), steps, running, progress) as trials:
             pinned = _baselines(trials)
             cases = _decide(trials, pinned)
-            verdict, notes = overall([case.verdict for case in cases]), trials.notes
-            changed = {
-                name
-                for name, variant in trials.cases
-                if pinned[name, variant][0]["source_version"] != trials.sequences[name].version
-            }
-            notes += [f"{name}: its files have been changed or copied since the baseline" for name in sorted(changed)]
+            verdict, notes = overall([case.verdict for case in cases]), trials.notes + _changed_inputs(trials, pinned)
             old_builds = "; ".join(sorted({f"{pinned[c][0]['engine']} {pinned[c][0]['build']}" for c in trials.cases}))
             remarks = [
                 f"Run {trials.run.id}: {trials.engine.name} {trials.builds}",
                 f"Baseline {read.baseline}: {old_builds}",
             ]
-            steps.run("report", lambda: (_write(trials.report, verdict, cases, remarks + notes), trials.plot()))
+            _write(trials.report, verdict, cases, remarks + notes)
+            steps.run("plot", trials.plot)
             metrics = trials.finish(verdict)
         steps.summarise({f"{case.sequence} ({case.variant})": f"{case.verdict}: {case.reason}" for case in cases})
-        files = (str(trials.report / name) for name in ("junit.xml", "summary.md"))
-        return GateResult(
-            verdict, trials.run.id, trials.engine.name, trials.builds, cases, next(files), next(files), notes, metrics
-        )
+        junit, summary = str(trials.report / _JUNIT), str(trials.report / _SUMMARY)
+        engine = trials.engine.name
+        return GateResult(verdict, trials.run.id, engine, trials.builds, cases, junit, summary, notes, metrics)
 
     try:
         read = Suite.read(locate(suite), {})

@@ -52,11 +52,15 @@ def summarise(rows: Sequence[Row]) -> Summary:
     covered = [row for row in rows if row["coverage"] >= _ENOUGH] if statistics.median(coverages) >= _ENOUGH else []
     errors, drifts = ([row[name] for row in covered if row[name] is not None] for name in ("ate_rmse_m", "rpe_rmse_m"))
     return Summary(
-        *(len(rows), statistics.median(coverages), min(coverages)),
-        *(statistics.median(errors) if errors else None, min(errors, default=None), max(errors, default=None)),
-        statistics.median(drifts) if drifts else None,
-        max(row["maps"] for row in rows),
-        dict(Counter(row["ending"] for row in rows)),
+        trials=len(rows),
+        coverage=statistics.median(coverages),
+        least_coverage=min(coverages),
+        ate_rmse_m=statistics.median(errors) if errors else None,
+        least_ate_rmse_m=min(errors, default=None),
+        most_ate_rmse_m=max(errors, default=None),
+        rpe_rmse_m=statistics.median(drifts) if drifts else None,
+        most_maps=max(row["maps"] for row in rows),
+        endings=dict(Counter(row["ending"] for row in rows)),
     )
 
 
@@ -93,10 +97,8 @@ def slam_run(
         vocabulary=vocabulary,
         timeout=timeout,
     )
-    each, paths = (
-        given(sensor=sensor, topic=topic, poses=poses, calibration=calibration),
-        [locate(path) for path in sequences],
-    )
+    each = given(sensor=sensor, topic=topic, poses=poses, calibration=calibration)
+    paths = [locate(path) for path in sequences]
     if not any(path.name.lower().endswith(".toml") for path in paths):
         suite = Suite.checked({"sequence": [{"path": str(path), **each} for path in paths], **overrides}, "slam run")
     elif len(paths) > 1 or each:

@@ -11,7 +11,6 @@ from ..catalog.store import Store
 from ..catalog.tables import Row
 from ..ops.digest import digest
 from ..ops.enhance.models import DEFAULT_MODEL, find_model
-from ..ops.errors import InputError
 from ..ops.slam.common_span import Run as Tracked
 from ..ops.slam.engines import engine_for
 from ..ops.slam.score import check_clocks
@@ -55,14 +54,8 @@ class Trials:
     def __init__(
         self, suite: Suite, run: Run, store: Store, steps: Steps, running: Running, progress: Progress, stack: ExitStack
     ) -> None:
-        self.suite, self.run, self.store, self._steps, self._progress, self._stack = (
-            suite,
-            run,
-            store,
-            steps,
-            progress,
-            stack,
-        )
+        self.suite, self.run, self.store = suite, run, store
+        self._steps, self._progress, self._stack = steps, progress, stack
         self._settings = Settings(executor=running.get("executor", "auto"), workers=running.get("workers"))
         self.report = locate(running.get("report") or store.location / "slam" / run.id)
         self.engine = engine_for(suite)
@@ -94,15 +87,10 @@ class Trials:
         with Threads(usable_cores()) as threads:
             output = find_enhanced(self.store, source, model, threads)
         if output is None:
-            output = (
-                self.store.location
-                / "enhanced"
-                / f"{file_name(source.name)}-{digest(str(source), model.identity())[:12]}"
-            )
-            options = {"store": self.store.location, "progress": self._progress, "executor": self._settings.executor}
-            if not enhance(source, output / "data", model=model.name, **options).frames.total:  # pyright: ignore
-                raise InputError(f"{source}: no frames to enhance; see `tapetum inspect`")
-            output /= "data"
+            folder = f"{file_name(source.name)}-{digest(str(source), model.identity())[:12]}"
+            output = self.store.location / "enhanced" / folder / "data"
+            store, executor = self.store.location, self._settings.executor
+            enhance(source, output, model=model.name, store=store, progress=self._progress, executor=executor)
         return _Variant(output, model.sha256)
 
     def _start(self) -> RunTrials:

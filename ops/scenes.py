@@ -42,10 +42,8 @@ def draw_mural(seed: int, height: int, width: int) -> np.ndarray:
     rng = np.random.default_rng(seed)
     canvas = np.full((height, width, 3), 128, np.uint8)
     for radius in np.geomspace(120, 9, height * width // 900):
-        centre, colour = (
-            rng.integers((width, height)),
-            np.clip(rng.integers(30, 230) + rng.integers(-35, 35, 3), 0, 255),
-        )
+        centre = rng.integers((width, height))
+        colour = np.clip(rng.integers(30, 230) + rng.integers(-35, 35, 3), 0, 255)
         corners = centre + rng.uniform(-radius, radius, (rng.integers(3, 6), 2))
         cv2.fillConvexPoly(canvas, cv2.convexHull(corners.astype(np.int32)), colour.tolist(), cv2.LINE_AA)
     return np.clip(cv2.GaussianBlur(canvas, (0, 0), 0.7) * _texture(rng, height, width), 0, 255).astype(np.uint8)

@@ -35,9 +35,19 @@ class Commit:
 
     def _record(self, output: Output, sha256: str | None, size: int, tally: Tally) -> Record:
         return Record(
-            *(output.name, output.key, sha256, size, None, self._target.run_id),
-            *(f"{self._target.source}/{output.input.name}", output.input.size, output.input.version),
-            *(tally.frames, tally.copied, tuple(tally.rejects), tuple(tally.damage)),
+            name=output.name,
+            key=output.key,
+            sha256=sha256,
+            size=size,
+            version=None,
+            run_id=self._target.run_id,
+            input=f"{self._target.source}/{output.input.name}",
+            input_size=output.input.size,
+            input_version=output.input.version,
+            frames=tally.frames,
+            copied=tally.copied,
+            rejects=tuple(tally.rejects),
+            damage=tuple(tally.damage),
         )
 
     def put(self, output: Output, data: bytes | None, tally: Tally) -> None:

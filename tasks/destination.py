@@ -44,9 +44,8 @@ class Destination:
         """Give the one output the name that the user chose."""
         if self.file is None:
             return outputs
-        if len(outputs) != 1 or suffix(outputs[0].name).replace("jpeg", "jpg") != suffix(self.file).replace(
-            "jpeg", "jpg"
-        ):
+        endings = {suffix(name).replace("jpeg", "jpg") for name in (self.file, *(output.name for output in outputs))}
+        if len(outputs) != 1 or len(endings) != 1:
             remedy = f"end its name in {suffix(outputs[0].name)}, or " if len(outputs) == 1 else ""
             raise InputError(f"{self.folder / self.file}: the output is not of this kind; {remedy}name a folder")
         return [outputs[0]._replace(name=self.file)]

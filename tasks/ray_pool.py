@@ -107,8 +107,10 @@ class _Actor:
     shards: int = 0
 
     def load(self) -> int:
-        self.running = [future for future in self.running if not future.done()]
-        return len(self.running)
+        running = [future for future in self.running if not future.done()]
+        if len(running) < len(self.running):  # its last answer counts frames that are now in a result
+            self.running, self.asking, self.progress = running, None, 0
+        return len(running)
 
 
 def _call(reference: Any, subject: str) -> Future[Any]:

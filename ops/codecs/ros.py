@@ -107,9 +107,8 @@ class _Compressed:
         stored = self._file.pixels
         self._swapped = "compressed rgb" in words
         self._bayer = RawEncoding.named(words.split(";")[0]) if words.startswith("bayer") and stored.ndim == 2 else None
-        self.pixels = (
-            self._bayer.to_pixels(stored) if self._bayer else swap_red_blue(stored) if self._swapped else stored
-        )
+        ordered = swap_red_blue(stored) if self._swapped else stored
+        self.pixels = self._bayer.to_pixels(stored) if self._bayer else ordered
 
     def encode(self, pixels: np.ndarray, *, lossless: bool) -> bytes:
         if self._bayer:

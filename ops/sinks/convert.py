@@ -100,12 +100,9 @@ class FolderLayout:
 
     def __init__(self, recording: Recording, order: Order) -> None:
         self.recording, self.order = recording, order
-        own = (
-            re.sub(r"(\.tar|\.bag)?\.\w+$", "", recording.name)
-            if any(f.name == recording.name for f in recording.files)
-            else recording.name
-        )
-        self.folder = own if order.several else ""
+        self.folder = recording.name if order.several else ""
+        if any(file.name == self.folder for file in recording.files):
+            self.folder = re.sub(r"(\.tar|\.bag)?\.\w+$", "", self.folder)
 
     def foreseen(self) -> None:
         return None

@@ -154,10 +154,16 @@ class VideoSink:
 
     def finalise(self, output: Output, survey: Survey, tally_of: Callable[[str], Tally], publisher: Publisher) -> None:
         source = self.recording.root / self.recording.name
-        changed = []
+        changed: list[bool] = []
+
+        def with_frames(pieces: Iterable[Piece]) -> Iterator[Piece]:
+            for summary, data in pieces:
+                changed.append(summary["changed"])
+                if summary["times"]:
+                    yield summary, data
 
         def assemble(pieces: Iterable[Piece], path: Path) -> None:
-            filled = (piece for piece in pieces if changed.append(piece[0]["changed"]) or piece[0]["times"])
+            filled = with_frames(pieces)
             if first := next(filled, None):
                 self._mux(first, filled, _MUXERS[posixpath.splitext(output.name)[1].lower()], path)
             if not first or not (any(changed) or survey.damage):  # encoding again would only lose detail

@@ -83,8 +83,15 @@ def clock(frames: list[Frame]) -> Clock | None:
         lags, tenth = (np.array([frame.record_time for frame in frames]) - times) / 1e9, max(1, len(frames) // 10)
         skew, drift = float(np.median(lags)), float(np.median(lags[-tenth:]) - np.median(lags[:tenth]))
     return Clock(
-        *(int(times.min()), float(np.ptp(times) / 1e9), 1 / usual if usual else None),
-        *(len(gaps), float(gaps.max(initial=0)), int((steps < 0).sum()), int((steps == 0).sum()), skew, drift),
+        start_ns=int(times.min()),
+        seconds=float(np.ptp(times) / 1e9),
+        rate_hz=1 / usual if usual else None,
+        gaps=len(gaps),
+        longest_gap_s=float(gaps.max(initial=0)),
+        reversals=int((steps < 0).sum()),
+        repeats=int((steps == 0).sum()),
+        skew_s=skew,
+        drift_s=drift,
     )
 
 
@@ -132,8 +139,11 @@ def describe_stream(survey: Survey, stream: Stream, sample: int, threads: Thread
 def describe_trajectories(survey: Survey) -> list[TrajectoryReport]:
     return [
         TrajectoryReport(
-            *(name, path.body, len(path.times), float(np.ptp(path.times) / 1e9)),
-            float(np.linalg.norm(np.diff(path.poses[:, :3], axis=0), axis=1).sum()),
+            name,
+            path.body,
+            poses=len(path.times),
+            seconds=float(np.ptp(path.times) / 1e9),
+            metres=float(np.linalg.norm(np.diff(path.poses[:, :3], axis=0), axis=1).sum()),
         )
         for name, path in survey.trajectories.items()
         if len(path.times)

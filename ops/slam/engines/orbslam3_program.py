@@ -22,13 +22,9 @@ def _quaternion(rotation: np.ndarray) -> list[float]:
 def _read(file: Path) -> np.ndarray:
     if (pixels := cv2.imread(str(file), cv2.IMREAD_UNCHANGED)) is None:
         raise SystemExit(f"{file.resolve()}: cannot be read")
-    return (
-        pixels.astype(np.float32)
-        if file.parent.name == "depth"
-        else cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-        if pixels.ndim == 3
-        else pixels
-    )
+    if file.parent.name == "depth":
+        return pixels.astype(np.float32)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY) if pixels.ndim == 3 else pixels
 
 
 def run(vocabulary: str, settings: str, sensor: str, sequence: Path) -> None:

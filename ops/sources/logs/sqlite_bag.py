@@ -37,11 +37,8 @@ def _declare(connection: apsw.Connection, contents: Contents) -> None:
     for kind, name, statement in list(connection.execute(schema)):
         rows = []
         try:
-            rows += (
-                connection.execute(f"SELECT * FROM {_quoted(str(name))}")
-                if kind == "table" and name != "messages"
-                else ()
-            )
+            if kind == "table" and name != "messages":
+                rows += connection.execute(f"SELECT * FROM {_quoted(str(name))}")
         except (apsw.CorruptError, UnicodeDecodeError):
             contents.damage.append(f"its table {name} is damaged")
         contents.declarations[kind, name] = statement, rows

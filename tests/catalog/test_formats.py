@@ -1,0 +1,26 @@
+"""What is stored must keep its meaning. If one of these fails, a release would redo or refuse users' finished work."""
+
+import os
+
+from tapetum.catalog.manifests import Manifests, Record
+from tapetum.catalog.store import Store
+from tapetum.flows import enhance
+from tapetum.ops.storage import locate
+from tests import datasets
+
+
+def test_the_keys_of_format_1_are_fixed(tmp_path, store, threads):
+    (source := tmp_path / "in").mkdir()
+    for name in ("a.pgm", "b.pgm"):
+        (source / name).write_bytes(b"P5 1 1 255 \x09")
+    datasets.write(source / "rgb.txt", ["1.0 a.pgm", "1.1 b.pgm"])
+    for file in source.iterdir():
+        os.utime(file, ns=(5, 5))
+    enhance(source, tmp_path / "out", model="clahe")
+    records = Manifests(Store.at(store).manifests(locate(tmp_path / "out"))).read(threads)
+    assert (records["a.pgm"][0].key, records["rgb.txt"][0].key) == ("048248769a444e912dba0d5f9fcb3d16", "")
+
+
+def test_the_columns_of_format_1_are_fixed():
+    identity = ("name", "key", "sha256", "size", "version", "run_id", "input", "input_size", "input_version")
+    assert Record._fields == (*identity, "frames", "copied", "rejects", "damage")
