@@ -18,7 +18,10 @@ def test_the_keys_of_format_1_are_fixed(tmp_path, store, threads):
         os.utime(file, ns=(5, 5))
     enhance(source, tmp_path / "out", model="clahe")
     records = Manifests(Store.at(store).manifests(locate(tmp_path / "out"))).read(threads)
-    assert (records["a.pgm"][0].key, records["rgb.txt"][0].key) == ("048248769a444e912dba0d5f9fcb3d16", "")
+    assert (records["a.pgm"][0].key, records["rgb.txt"][0].key) == (
+        "048248769a444e912dba0d5f9fcb3d16",
+        "863d84c1eef35cef85b0aef636579127",
+    )
 
 
 def test_the_columns_of_format_1_are_fixed():
