@@ -119,6 +119,7 @@ def _add_training(commands: Any) -> None:
     train = _command(models, "enhancer", "train the compact enhancer on well-lit images", action="train_enhancer")
     train.add_argument("source", metavar="SRC", help="well-lit images; training darkens them itself")
     train.add_argument("output", metavar="WEIGHTS", help="the .safetensors file to write")
+    train.add_argument("--start", metavar="NAME|FILE", help="a model to fine-tune, such as compact")
     train.add_argument("--steps", type=int, metavar="N", help="default: 16000")
     train.add_argument("--seed", type=int, metavar="N", help="default: 0")
     train.add_argument("--overwrite", action="store_true", help="replace WEIGHTS if it exists")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..catalog.store import Store
 from ..ops.device import choose_device
+from ..ops.enhance.models import find_model
 from ..ops.enhance.weights import read_header
 from ..ops.errors import InputError
 from ..ops.sources import open_source
@@ -32,6 +33,7 @@ def train_enhancer(
     source: PathLike,
     output: PathLike,
     *,
+    start: PathLike | None = None,
     steps: int = 16_000,
     seed: int = 0,
     device: Device = "auto",
@@ -39,7 +41,10 @@ def train_enhancer(
     store: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> TrainingResult:
-    """Train the compact model on the well-lit images in `source`, and write its weights to `output`."""
+    """Train the compact model on the well-lit images in `source`, and write its weights to `output`.
+
+    With `start`, a model's name or file, that model is fine-tuned.
+    """
     origin, file, records = locate(source), locate(output), Store.at(store)
     if steps < 1 or seed < 0:
         raise InputError("--steps must be 1 or more, and --seed 0 or more")
@@ -47,7 +52,8 @@ def train_enhancer(
         raise InputError(f"{file}: weights are written as safetensors; end the name in .safetensors")
     if file.stat() and not overwrite:
         raise InputError(f"{file}: the file exists; choose another name, or pass --overwrite")
-    settings = {"recipe": "compact", "steps": steps, "seed": seed}
+    initial = None if start is None else find_model(start)
+    settings = {"recipe": "compact", "steps": steps, "seed": seed, "start": initial and initial.sha256}
     columns: dict[str, Any] = {"source": str(origin), "output": str(file), "model": "compact"}
 
     def flow(stages: Steps) -> TrainingResult:
@@ -61,6 +67,7 @@ def train_enhancer(
                     steps=steps,
                     seed=seed,
                     device=choose_device(device),
+                    start=initial,
                     on_step=lambda total: progress("steps", next(done), total),
                 ),
             )

@@ -18,8 +18,10 @@ from .trainer import Phase
 BATCH = 16
 
 
-def phases(model: Compact, photographs: Sequence[np.ndarray], steps: int, seed: int) -> list[Phase]:
-    """`steps` for the refiner, after an eighth as many for the curve."""
+def phases(
+    model: Compact, photographs: Sequence[np.ndarray], steps: int, seed: int, *, fine: bool = False
+) -> list[Phase]:
+    """`steps` for the refiner, after an eighth as many for the curve. A trained refiner is `fine`-tuned gently."""
     rng = np.random.default_rng(seed)
     device = next(model.parameters()).device
 
@@ -43,5 +45,5 @@ def phases(model: Compact, photographs: Sequence[np.ndarray], steps: int, seed: 
 
     return [
         Phase("curve", model.curve, curve_loss, max(1, steps // 8), 4e-3, weight_decay=0.05),
-        Phase("refiner", model.refiner, refiner_loss, steps, 2e-3),
+        Phase("refiner", model.refiner, refiner_loss, steps, 3e-4 if fine else 2e-3),
     ]

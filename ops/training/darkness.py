@@ -1,5 +1,6 @@
 """Training examples made by darkening well-lit photographs, so that no real pairs are needed."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -56,7 +57,7 @@ def _add_lamps(scene: np.ndarray, position: np.ndarray, rng: np.random.Generator
 def _photograph(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """An underexposed frame from a camera with a tone curve, whose toe adds contrast and saturation."""
     level = _log_uniform(rng, 0.008, 0.24)
-    contrast = 1 + rng.uniform(0.5, 1.5) * min(1, (0.27 - level) / 0.2)
+    contrast = 1 + rng.uniform(0.7, 1.25) * min(1.3, 0.58 * math.log(0.27 / level))  # more, the deeper in the toe
     channels = scene.shape[2]
     luma = scene.mean(2, keepdims=True)
     dim = np.maximum(luma + (scene - luma) * rng.uniform(0.95, 1.45), 0) ** contrast
@@ -88,7 +89,7 @@ def make_example(photograph: np.ndarray, rng: np.random.Generator, *, detail: bo
     """One darkened view of an 8-bit photograph: a crop of it if `detail`, else a mosaic of the whole."""
     lit, position = _view(photograph, rng)
     # Dim photographs make poor targets: lift them part of the way to a mid-grey mean.
-    lit **= min(1, np.log(_MID_GREY) / np.log(np.clip(lit[SIDE:].mean(), 0.1, 0.9))) ** 0.5
+    lit **= min(1, np.log(_MID_GREY) / np.log(np.clip(lit[SIDE:].mean(), 0.1, 0.9))) ** 0.25
     if rng.random() < 0.15:
         lit = cv2.cvtColor(lit, cv2.COLOR_BGR2GRAY)[..., None]
     scene = _add_lamps(lit, position, rng)

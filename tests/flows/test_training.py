@@ -4,6 +4,8 @@ import pytest
 
 from tapetum.catalog import queries
 from tapetum.flows import enhance, train_enhancer
+from tapetum.ops.enhance.models import find_model
+from tapetum.ops.enhance.weights import read_header
 from tests.pictures import dark, dark_folder, lit, load, save
 
 
@@ -23,6 +25,16 @@ def test_trained_weights_are_recorded_and_enhance(photographs, tmp_path, tapetum
     enhance(dark_folder(tmp_path / "in", 1), tmp_path / "out", model=file)
     assert load(tmp_path / "out/0000.png").mean() > 80
     assert "exists" in refused("train", "enhancer", photographs, file)
+
+
+def test_fine_tuning_starts_from_a_model_and_says_so(photographs, tmp_path):
+    scratch, tuned = (
+        train_enhancer(photographs, tmp_path / f"{start}.safetensors", steps=2, start=start)
+        for start in (None, "compact")
+    )
+    assert tuned.losses["refiner"] < 0.7 * scratch.losses["refiner"]
+    header = read_header((tmp_path / "compact.safetensors").read_bytes())
+    assert header["training"]["start"]["sha256"] == find_model("compact").sha256
 
 
 def test_the_seed_decides_the_result(photographs, tmp_path):
