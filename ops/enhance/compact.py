@@ -41,7 +41,6 @@ class Curve(nn.Module):
         self.settings = _perceptron(64, 9)
 
     def forward(self, frames: Tensor, exposure: Tensor) -> Tensor:
-        frames = frames.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)  # in planes, which vectorise
         raw = self.settings(describe(exposure))[:, None, None, :]
         toned, lifted, bend, saturation, black, knee, balance = raw.split([1, 1, 1, 1, 1, 1, 3], dim=-1)
         stats = exposure[:, None, None, :, None]
@@ -94,7 +93,6 @@ class Refiner(nn.Module):
         def modulated(features: Tensor, level: int) -> Tensor:
             return torch.addcmul(biases[level], features, gains[level]).relu_()
 
-        frames = frames.contiguous()
         x = frames.sub(0.5).mul_(4).expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)  # channels-last
         if height % self.STRIDE or width % self.STRIDE:
             x = functional.pad(x, (0, -width % self.STRIDE, 0, -height % self.STRIDE), mode="replicate")

@@ -95,7 +95,7 @@ class TrialRunner:
         )
         result = replace(result, maps=result.maps + estimate.other_maps)
         ending: Ending = "tracked" if result.coverage >= TRACKED and result.maps == 1 else "lost"
-        if ended.code != 0:
+        if ended.code is None or (ended.code and not estimate.benign_crash):
             ending = "hung after saving" if ended.code is None else "crashed after saving"
         return TrialResult(estimate.failure or ending, build, result, track, ended.seconds, text)
 

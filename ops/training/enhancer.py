@@ -24,7 +24,7 @@ def train_enhancer(
     start: Model | None,
     on_step: Callable[[int], None],
 ) -> bytes:
-    """Train on 8-bit colour photographs, from scratch or from `start`. `on_step` is told the total number of steps, after each."""
+    """Train on 8-bit colour photographs, afresh or from `start`. After each step, `on_step` gets the total."""
     started = time.monotonic()
     torch.manual_seed(seed)
     model = Compact() if start is None else weights.load(start.weights or b"", start.name).train()

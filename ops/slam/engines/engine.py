@@ -28,6 +28,7 @@ class Estimate:
     failure: Ending | None = None
     keyframes: bool = False  # whether only keyframes were saved
     other_maps: int = 0  # known to have been made, and not in the track
+    benign_crash: bool = False  # whether a crash at the end is just the engine's way of having no map to save
 
 
 def died(ended: Exit) -> Estimate:

@@ -71,4 +71,5 @@ class OrbSlam3:
         else:
             frames = np.flatnonzero(maps == np.bincount(maps).argmax())
             poses = live[frames, 2:]
-        return Estimate(Track(times[frames], poses), other_maps=len(set(maps) - set(maps[frames])))
+        others = len(set(maps) - set(maps[frames]))
+        return Estimate(Track(times[frames], poses), other_maps=others, benign_crash=not len(rows))
