@@ -16,7 +16,8 @@ QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "", "RAY_
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback, and do not look for a public address
     "RAY_worker_niceness": "0",  # at Ray's default of 15, any busy process starves the workers
-    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one into the user's home
+    # Without one, Ray would write a token into the user's home.
+    "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
 }
 
 
