@@ -159,7 +159,7 @@ def test_finished_parts_are_reused_after_a_crash(tmp_path, monkeypatch):
 
 
 def test_one_log_is_spread_over_ray_workers(tmp_path):
-    source = write_log(tmp_path, "bag-lz4", robot(80, height=240, width=320))
+    source = write_log(tmp_path, "bag-lz4", robot(160, height=240, width=320))
     run_tapetum("enhance", source, tmp_path / "ray.bag", "--executor", "ray")
     workers = queries.show("latest")["workers"]
     assert len(workers) > 1
