@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tapetum.catalog import queries
-from tapetum.flows import slam_promote, slam_run
+from tapetum.flows import slam_gate, slam_promote, slam_run
 from tests.slam import small_sequence, stand_in
 
 NAME = "<script>|'; DROP--"
@@ -112,3 +112,8 @@ def test_promotion_is_refused_without_evidence(suite, order, refused):
     assert "never tracked" in refused("slam", "promote", slam_run(suite, workers=1).run_id)
     assert "not a finished" in refused("slam", "promote", "1999")
     assert not queries.sql("SELECT * FROM baselines")
+
+
+def test_a_baseline_in_a_store_on_s3(suite, s3):
+    slam_promote(slam_run(suite, workers=1, store=s3).run_id, store=s3)
+    assert slam_gate(suite, workers=1, store=s3).verdict == "pass"

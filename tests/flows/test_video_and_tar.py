@@ -163,3 +163,22 @@ def test_a_folder_becomes_tar_shards_of_the_same_files(tmp_path):
     enhance(source, tmp_path / "tar", layout="tar")
     members = {name: data for (name, _, _), data in read_tar(tmp_path / "tar/shard-000000.tar").items()}
     assert members == contents(tmp_path / "files")
+
+
+def test_a_depth_video_is_copied(tmp_path):
+    source = write_video(tmp_path / "depth.mkv", "ffv1", "gray16le")
+    assert enhance(source, tmp_path / "out").copied == COUNT
+    assert (tmp_path / "out/depth.mkv").read_bytes() == source.read_bytes()
+
+
+def test_video_and_tar_on_s3_equal_local(s3, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    for file in (
+        write_video(source / "a.mp4", sound=True),
+        write_tar(source / "b.tar"),
+        write_tar(source / "c.tar.gz"),
+    ):
+        (s3 / "in" / file.name).write(file.read_bytes())
+    enhance(s3 / "in", s3 / "out", model="clahe")
+    enhance(source, tmp_path / "out", model="clahe")
+    assert contents(s3 / "out") == contents(tmp_path / "out")
