@@ -20,7 +20,7 @@ from ..ops.device import gpu_problem
 from ..ops.enhance.darken import darken
 from ..ops.enhance.exposure import measure
 from ..ops.enhance.models import DEFAULT_MODEL, find_model
-from ..ops.errors import TapetumError
+from ..ops.errors import TapetumError, one_line
 from ..ops.scenes import draw_warehouse
 from ..ops.slam.engines.orbslam2 import OrbSlam2
 from ..ops.slam.engines.orbslam3 import LIBRARIES
@@ -116,7 +116,7 @@ def _try(name: str, check: Callable[[], str]) -> Check:
     except TapetumError as error:
         return Check(name, "absent" if isinstance(error, _AbsentError) else "failed", str(error))
     except Exception as error:  # finding what is broken is this command's job
-        cause = " ".join(str(error).split())[:200]
+        cause = one_line(error, 200)
         return Check(name, "failed", f"{type(error).__name__}: {cause}; reinstall with the versions in constraints.txt")
 
 

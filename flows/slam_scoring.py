@@ -68,7 +68,7 @@ def slam_score(
         )
     if not found.stamped and len(found) != len(truth or ()):
         notes.append(f"{paths[1]}: KITTI poses are matched row by row from the first, and the row counts differ")
-    check_clocks(truth or Track(np.asarray(frames), np.asarray(frames)), found, paths)
+    check_clocks(truth.times if truth else np.asarray(frames), found.times, paths)
 
     keyframes = frames is not None and is_sparse(found, frames)
     result, _ = score(truth, found, align, frames=frames, keyframes=keyframes, tolerance=max_difference)

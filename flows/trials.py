@@ -16,7 +16,6 @@ from ..ops.slam.engines import engine_for
 from ..ops.slam.score import check_clocks
 from ..ops.slam.sequence import Sequence, open_sequence
 from ..ops.slam.suite import Suite
-from ..ops.slam.track import Track
 from ..ops.slam.trial import Trial
 from ..ops.storage import Location, PathLike, locate
 from ..ops.threads import Threads, usable_cores
@@ -74,8 +73,9 @@ class Trials:
             sequences = [open_sequence(spec, threads) for spec in self.suite.sequence]
         for sequence in sequences:
             if sequence.truth:
-                frames = Track(sequence.frames, sequence.frames)
-                check_clocks(sequence.truth, frames, (f"the ground truth of {sequence.location}", "its camera"))
+                check_clocks(
+                    sequence.truth.times, sequence.frames, (f"the ground truth of {sequence.location}", "its camera")
+                )
             if not os.environ.get("RAY_ADDRESS"):  # before any time is spent; a cluster's nodes have their own
                 self.engine.build(sequence.rig.sensor)
         return {sequence.name: sequence for sequence in sequences}

@@ -23,3 +23,8 @@ class BadFrameError(TapetumError):
 
 class PassingError(TapetumError):
     """An I/O error that may go away. The work is tried again; it never rejects a frame."""
+
+
+def one_line(error: object, limit: int | None = None) -> str:
+    """Another library's message, fit to quote within one of ours."""
+    return " ".join(str(error).split())[:limit]

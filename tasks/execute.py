@@ -66,8 +66,11 @@ def _run_shards(plan: Plan, pool: Pool, sums: Counter[str], progress: Progress) 
     done = 0
     while any(left):
         while pool.has_room():
-            due = again and again[0].not_before <= time.monotonic()
-            if (attempt := again.popleft() if due else None if again else next(fresh, None)) is None:
+            if again:  # nothing new starts while a retry waits
+                attempt = again.popleft() if again[0].not_before <= time.monotonic() else None
+            else:
+                attempt = next(fresh, None)
+            if attempt is None:
                 break
             running[pool.submit(attempt.shard)] = attempt
         for future in wait(running or [Future()], timeout=0.25, return_when=FIRST_COMPLETED).done:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
-from ..ops.errors import TapetumError
+from ..ops.errors import TapetumError, one_line
 from ..ops.threads import usable_cores
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
@@ -57,7 +57,7 @@ def ray_session(**resources: Any) -> Iterator[bool]:
                 _check_reachable(address)
                 ray.init(address, **options)
         except (ConnectionError, RuntimeError, ValueError, OSError) as error:
-            cause = " ".join(str(error).split())[:200]
+            cause = one_line(error, 200)
             raise TapetumError(
                 f"Ray at {address}: cannot be used ({cause}); check RAY_ADDRESS, or pass --executor local"
             ) from error

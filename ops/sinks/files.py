@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..codecs.image_file import lossless_name
 from ..digest import digest
@@ -13,9 +14,9 @@ from ..threads import Threads
 from .sink import Item, Layout, Order, Output, Part, Publisher, Tally, Writer
 
 
-def copy(source: Location, output: Output, publisher: Publisher, tally: Tally) -> None:
+def copy(source: Location, path: Path) -> None:
     """Copy a file of any size, byte for byte."""
-    with publisher.build(output, tally) as path, source.open() as stream, path.open("wb") as target:
+    with source.open() as stream, path.open("wb") as target:
         shutil.copyfileobj(stream, target, 4 << 20)
 
 
@@ -52,7 +53,8 @@ class _FilePart:
         if not file.version or (item.problem and not self.writer.keep_rejects):
             self.publisher.put(output, None, tally)
         elif item.packet.content is None:
-            copy(self.writer.root / file.name, output, self.publisher, tally)
+            with self.publisher.build(output, tally) as path:
+                copy(self.writer.root / file.name, path)
         else:
             self.publisher.put(output, rendered or item.packet.content, tally)
 

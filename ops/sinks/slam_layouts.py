@@ -7,7 +7,7 @@ import numpy as np
 
 from ..digest import digest
 from ..errors import InputError
-from ..sources.datasets.tum import DEPTH_METRES
+from ..sources.datasets.tum import DEPTH_METRES, image_list
 from ..sources.poses import associate, carried
 from ..sources.recording import Frame, Recording, Stream, Survey
 from ..sources.selection import choose_trajectory
@@ -107,10 +107,7 @@ class TumLayout(_SlamLayout):
 
     def _add_stream(self, survey: Survey, stream: Stream, folder: str) -> None:
         self.paths |= by_time(survey.frames(stream.name), folder, seconds)
-        self.texts[f"{folder}.txt"] = lambda listing: [
-            *(f"# {folder} images", "# written by Tapetum", "# timestamp filename"),  # mono_tum skips three lines
-            *(f"{seconds(time)} {path}" for time, path in listing(stream.name)),
-        ]
+        self.texts[f"{folder}.txt"] = lambda listing: image_list(folder, listing(stream.name))
 
 
 def _sensor(camera: Stream, mount: np.ndarray | None, size: Sequence[int], rate: float) -> list[str]:

@@ -5,7 +5,6 @@ Each block gets an encoder of its own, so the result is the same wherever shards
 
 import io
 import posixpath
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from ..digest import digest
 from ..errors import InputError
 from ..sources.recording import Block, Piece, Reader, Recording, Survey
 from ..sources.video import open_video, packets
+from .files import copy
 from .parts import PartWriter, join, with_parts
 from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer
 
@@ -167,8 +167,7 @@ class VideoSink:
             if first := next(filled, None):
                 self._mux(first, filled, _MUXERS[posixpath.splitext(output.name)[1].lower()], path)
             if not first or not (any(changed) or survey.damage):  # encoding again would only lose detail
-                with source.open() as stream, path.open("wb") as out:
-                    shutil.copyfileobj(stream, out, 4 << 20)
+                copy(source, path)
 
         join(output, self.order.destination, assemble, tally_of, survey.damage, publisher)
 

@@ -114,11 +114,11 @@ def _relative_errors(aligned: Aligned, estimate: Track) -> tuple[float | None, f
     return drift[0], drift[1]
 
 
-def check_clocks(truth: Track, estimate: Track, names: tuple[object, object]) -> None:
-    if len(truth) and len(estimate) and (estimate.times[0] > truth.times[-1] or estimate.times[-1] < truth.times[0]):
+def check_clocks(truth: np.ndarray, estimate: np.ndarray, names: tuple[object, object]) -> None:
+    """Both are sorted seconds."""
+    if len(truth) and len(estimate) and (estimate[0] > truth[-1] or estimate[-1] < truth[0]):
         ranges = (
-            f"{name} runs from {t.times[0]:.3f} to {t.times[-1]:.3f}"
-            for name, t in zip(names, (truth, estimate), strict=True)
+            f"{name} runs from {t[0]:.3f} to {t[-1]:.3f}" for name, t in zip(names, (truth, estimate), strict=True)
         )
         raise InputError(f"the times do not meet: {', and '.join(ranges)}; write both in seconds on one clock")
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..codecs import png
 from ..errors import BadFrameError
 from ..sinks.convert import depth_as_integers
-from ..sources.datasets.tum import DEPTH_METRES
+from ..sources.datasets.tum import DEPTH_METRES, image_list
 from ..sources.folder import FileReader
 from ..sources.poses import associate
 from ..sources.recording import Frame, Packet, Survey
@@ -89,14 +89,14 @@ def stage(survey: Survey, rig: Rig, folder: Path, threads: Threads) -> Staged:
     _place(survey, rig, paths, threads)
 
     times = [pair[0].time or 0 for pair in pairs if all(paths[frame.name].exists() for frame in pair if frame)]
-    lens, opening = rig.lens, ["# images", "# staged by Tapetum", "# timestamp filename"]  # mono_tum skips three
+    lens = rig.lens
     texts = {
         "times.txt": map(str, times),
-        "rgb.txt": [*opening, *(f"{seconds(time)} rgb/{time}.png" for time in times)],
+        "rgb.txt": image_list("rgb", ((time, f"rgb/{time}.png") for time in times)),
         "calibration.txt": [" ".join(map(str, (lens.fx, lens.fy, lens.cx, lens.cy, *lens.distortion)))],
     }
     if rig.partner:
-        texts[f"{other}.txt"] = [*opening, *(f"{seconds(time)} {other}/{time}.png" for time in times)]
+        texts[f"{other}.txt"] = image_list(other, ((time, f"{other}/{time}.png") for time in times))
         texts["associations.txt"] = (f"{seconds(t)} rgb/{t}.png {seconds(t)} {other}/{t}.png" for t in times)
     for name, lines in texts.items():
         (folder / name).write_text("".join(f"{line}\n" for line in lines))

@@ -87,7 +87,7 @@ class TrialRunner:
             text = _read_log(log)
             try:
                 estimate = engine.collect(staged, folder, text, ended)
-                check_clocks(Track(sequence.frames, sequence.frames), estimate.track, (sequence.name, "the estimate"))
+                check_clocks(sequence.frames, estimate.track.times, (sequence.name, "the estimate"))
             except InputError as error:
                 raise SetupError(f"{engine.name}: {error}") from error
         result, track = score(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from ..errors import InputError, MissingFileError, PassingError
+from ..errors import InputError, MissingFileError, PassingError, one_line
 from .local import explained
 from .location import Entry, Location, is_hidden
 
@@ -77,7 +77,7 @@ class S3Path(Location):
             cause = type(error).__name__
             raise PassingError(f"{self}: S3 is out of reach ({cause}); check AWS_ENDPOINT_URL") from None
         except (aws.BotoCoreError, ValueError) as error:
-            raise InputError(f"{self}: {' '.join(str(error).split())}; check the AWS settings") from None
+            raise InputError(f"{self}: {one_line(error)}; check the AWS settings") from None
 
     def stat(self) -> Entry | None:
         if not self.key:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ruamel.yaml import YAML, YAMLError
 
-from ...errors import InputError
+from ...errors import InputError, one_line
 from ...storage import Entry, Location
 from ..geometry import Calibration, Trajectory
 from ..naming import rig_of
@@ -41,7 +41,7 @@ def _sensor(table: Table | None) -> tuple[Calibration | None, np.ndarray | None]
         distortion = tuple(map(float, fields.get("distortion_coefficients") or ()))
         model = "equidistant" if str(fields.get("distortion_model")).lower().startswith("equi") else "radtan"
     except (YAMLError, KeyError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())[:120]
+        cause = one_line(error, 120)
         raise InputError(f"{table.file}: not a sensor description ({cause}); compare it with EuRoC's") from error
     return Calibration(fx, fy, cx, cy, distortion if any(distortion) else (), model), mount
 

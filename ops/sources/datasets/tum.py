@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ...errors import InputError
 from ...storage import Entry, Location
 from ..geometry import Calibration, Trajectory
 from ..recording import Stream
-from ..text import Table
+from ..text import Table, seconds
 from .dataset import Dataset, Description, files_by_folder
 
 DEPTH_METRES = 1 / 5000
@@ -26,6 +27,12 @@ def read_trajectory(table: Table, body: str) -> Trajectory:
     from ..poses import tidy
 
     return tidy(*table.timed(10**9, 7, exact=True), body)
+
+
+def image_list(folder: str, rows: Iterable[tuple[int, str]]) -> list[str]:
+    """The lines of rgb.txt or its like, from times and paths. mono_tum always skips the first three."""
+    opening = [f"# {folder} images", "# written by Tapetum", "# timestamp filename"]
+    return [*opening, *(f"{seconds(time)} {path}" for time, path in rows)]
 
 
 def _calibration(table: Table | None) -> Calibration | None:

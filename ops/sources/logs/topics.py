@@ -67,7 +67,9 @@ class Topics:
     def _frame(self, channel: Channel, message: Message) -> Frame:
         topic, streams, time = channel.topic, self._survey.streams, 0
         name = f"{topic}/{self._counts[topic] - 1:06}"
-        stream = streams.setdefault(topic, Stream(topic, not is_measurement(topic), rig_of(topic)))
+        if topic not in streams:
+            streams[topic] = Stream(topic, not is_measurement(topic), rig_of(topic))
+        stream = streams[topic]
         try:
             image = parse(channel, message.data)
             time, coordinates = stamp(image.fields.header), image.fields.header.frame_id.strip("/")
