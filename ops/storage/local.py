@@ -114,6 +114,15 @@ class LocalPath(Location):
             scratch.write_bytes(data)
             return self.adopt(scratch)
 
+    def create(self, data: bytes) -> bool:
+        with self.scratch() as scratch:
+            scratch.write_bytes(data)
+            try:
+                os.link(scratch, self.path)
+            except FileExistsError:
+                return False
+        return True
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         path = self.path.with_name(f"{_SCRATCH}-{os.getpid()}-{secrets.token_hex(4)}.tmp")

@@ -63,6 +63,10 @@ class Location(ABC):
         """Replace the file atomically."""
 
     @abstractmethod
+    def create(self, data: bytes) -> bool:
+        """Write the file atomically unless it exists. Of several that try at once, one gets True."""
+
+    @abstractmethod
     def scratch(self) -> AbstractContextManager[Path]:
         """A local path at which to build a large file for `adopt`. It is removed on exit."""
 

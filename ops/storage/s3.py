@@ -118,6 +118,19 @@ class S3Path(Location):
             reply = client.put_object(Bucket=self.bucket, Key=self.key, Body=data)
         return Entry(self.name, len(data), reply["ETag"].strip('"'))
 
+    def create(self, data: bytes) -> bool:
+        from botocore.exceptions import ClientError
+
+        with self._client() as client:
+            try:
+                client.put_object(Bucket=self.bucket, Key=self.key, Body=data, IfNoneMatch="*")
+            except ClientError as error:
+                if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") not in (409, 412):
+                    raise
+                # boto3 repeats a request whose answer was lost, so the object in the way may be ours.
+                return self.stat() is not None and self.read() == data
+        return True
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         with explained(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tapetum-") as folder:
