@@ -23,7 +23,7 @@ def describe(exposure: Tensor) -> Tensor:
     )
 
 
-def _perceptron(hidden: int, outputs: int) -> nn.Sequential:
+def perceptron(hidden: int, outputs: int) -> nn.Sequential:
     last = nn.Linear(hidden, outputs)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
@@ -38,7 +38,7 @@ class Curve(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.settings = _perceptron(64, 9)
+        self.settings = perceptron(64, 9)
 
     def forward(self, frames: Tensor, exposure: Tensor) -> Tensor:
         raw = self.settings(describe(exposure))[:, None, None, :]
@@ -75,7 +75,7 @@ class Refiner(nn.Module):
             return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
 
         self.widths = [top, middle, bottom]
-        self.modulation = _perceptron(32, 2 * sum(widths))
+        self.modulation = perceptron(32, 2 * sum(widths))
         self.enter = nn.Conv2d(3, top, 4, stride=2, padding=1)
         self.down1, self.encode = conv(top, middle, 2), conv(middle, middle)
         self.down2 = conv(middle, bottom, 2)

@@ -1,36 +1,24 @@
 """The enhancement models by name. Naming one imports no torch; loading it does."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..storage import PathLike, locate
+from ..named_weights import find_weights
+from ..storage import PathLike
 from ..treatment import Engine
+
+if TYPE_CHECKING:
+    from torch import nn
 
 # Raise this whenever the same input, weights and settings would give other pixels.
 ALGORITHM_VERSION = 1
 DEFAULT_MODEL = "compact"
-_MAX_WEIGHTS = 1 << 30
 
 
-def _tone_map(device: str, threads: int, frames: int) -> Engine:
-    from .engine import TorchEngine
-    from .tonemap import ToneMap
-
-    return TorchEngine(ToneMap(), device, threads=threads, frames=frames)
-
-
-def _clahe(_device: str, _threads: int, _frames: int) -> Engine:
-    from .clahe import Clahe
-
-    return Clahe()
-
-
-WEIGHTLESS: dict[str, Callable[[str, int, int], Engine]] = {"tone-map": _tone_map, "clahe": _clahe}
-SHIPPED = ("compact",)
+WEIGHTLESS = ("tone-map", "clahe")
+SHIPPED = ("compact", "resem")
 
 
 @dataclass(frozen=True)
@@ -49,24 +37,29 @@ class Model:
     def identity(self) -> dict[str, Any]:
         return {"enhance": ALGORITHM_VERSION, "model": self.sha256 or self.name}
 
+    def network(self) -> "nn.Module":
+        """The torch module that maps frames and their exposures to frames."""
+        from .. import weights
+        from .compact import Compact
+        from .resem import ResEM
+        from .tonemap import ToneMap
+
+        if self.weights is not None:
+            return weights.load(self.weights, self.name, "enhancer", {"compact": Compact, "resem": ResEM})
+        if self.name != "tone-map":
+            raise InputError(f"{self.name}: this model is not a network; choose {', '.join(SHIPPED)} or tone-map")
+        return ToneMap()
+
     def load(self, device: str, *, threads: int, frames: int) -> Engine:
-        if self.weights is None:
-            return WEIGHTLESS[self.name](device, threads, frames)
-        from . import weights
+        if self.name == "clahe":
+            from .clahe import Clahe
+
+            return Clahe()
         from .engine import TorchEngine
 
-        return TorchEngine(weights.load(self.weights, self.name), device, threads=threads, frames=frames)
+        return TorchEngine(self.network(), device, threads=threads, frames=frames)
 
 
 def find_model(model: PathLike) -> Model:
     """A model by its name, or from a weights file."""
-    if isinstance(model, str) and (name := model.lower()) in (*SHIPPED, *WEIGHTLESS):
-        shipped = resources.files(__package__ or "") / "weights" / f"{name}.safetensors"
-        return Model(name, shipped.read_bytes() if name in SHIPPED else None)
-    file = locate(model)
-    if (entry := file.stat()) is None:
-        names = ", ".join([*SHIPPED, *WEIGHTLESS])
-        raise InputError(f"{model}: no such model or weights file; choose {names} or a .safetensors file")
-    if entry.size > _MAX_WEIGHTS:
-        raise InputError(f"{file}: weights files are limited to 1 GiB; check that this is one")
-    return Model(str(file), file.read())
+    return Model(*find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS))

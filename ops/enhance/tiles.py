@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise, product
 from typing import NamedTuple
 
-ALIGNMENT = 8  # the networks' coarsest stride: every tile must see the same grid
-MARGIN = 48  # more than any output pixel can see
+ALIGNMENT = 16  # the networks' coarsest stride: every tile must see the same grid
+MARGIN = 80  # more than any output pixel can see
 SMALLEST = (4 * MARGIN) ** 2
 
 Window = tuple[slice, slice]

@@ -22,7 +22,7 @@ class Example(NamedTuple):
     exposure: np.ndarray
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
@@ -46,17 +46,17 @@ def _view(photograph: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray,
 
 def _add_lamps(scene: np.ndarray, position: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A short exposure keeps the highlights that the photograph's long one clipped."""
-    scene = scene + np.maximum(scene - 0.85, 0) * _log_uniform(rng, 0.5, 16)
+    scene = scene + np.maximum(scene - 0.85, 0) * log_uniform(rng, 0.5, 16)
     for _ in range(rng.integers(1, 4) if rng.random() < 0.25 else 0):
         centre = position[:, rng.integers(2 * SIDE), rng.integers(SIDE), None, None]
-        glow = np.exp(-np.square(position - centre).sum(0) / _log_uniform(rng, 0.005, 0.05) ** 2)
-        scene = scene + (glow * _log_uniform(rng, 1, 6))[..., None]
+        glow = np.exp(-np.square(position - centre).sum(0) / log_uniform(rng, 0.005, 0.05) ** 2)
+        scene = scene + (glow * log_uniform(rng, 1, 6))[..., None]
     return scene
 
 
 def _photograph(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """An underexposed frame from a camera with a tone curve, whose toe adds contrast and saturation."""
-    level = _log_uniform(rng, 0.008, 0.24)
+    level = log_uniform(rng, 0.008, 0.24)
     contrast = 1 + rng.uniform(0.7, 1.25) * min(1.3, 0.58 * math.log(0.27 / level))  # more, the deeper in the toe
     channels = scene.shape[2]
     luma = scene.mean(2, keepdims=True)
@@ -74,15 +74,20 @@ def _photograph(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray
         noise += rng.standard_normal((len(dim), 1, 1), np.float32) * rng.uniform(0, 0.4)  # row noise
     if channels == 3:
         noise *= np.array([rng.uniform(1, 1.5), 1, rng.uniform(1, 1.8)], np.float32)
-    read = _log_uniform(rng, 0.4, 1.8) if rng.random() < 0.8 else _log_uniform(rng, 0.05, 4)
-    shot = _log_uniform(rng, 0.01, 0.15) * min(1, read)
+    read = log_uniform(rng, 0.4, 1.8) if rng.random() < 0.8 else log_uniform(rng, 0.05, 4)
+    shot = log_uniform(rng, 0.01, 0.15) * min(1, read)
     return dim, dim + noise * np.sqrt(read**2 + shot * 255 * np.minimum(dim, 0.15)) / 255
 
 
 def _machine_vision(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A frame from a camera with a plain gamma, down to a few electrons a pixel."""
-    fraction = 1 / _log_uniform(rng, 8, 1200)
+    fraction = 1 / log_uniform(rng, 8, 1200)
     return np.minimum(scene * fraction ** (1 / GAMMA), 1), expose(scene, fraction, rng)
+
+
+def underexpose(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A scene of more than SIDE rows by either kind of camera: without noise, and with it."""
+    return (_machine_vision if rng.random() < 0.25 else _photograph)(scene, rng)
 
 
 def make_example(photograph: np.ndarray, rng: np.random.Generator, *, detail: bool) -> Example:
@@ -93,7 +98,7 @@ def make_example(photograph: np.ndarray, rng: np.random.Generator, *, detail: bo
     if rng.random() < 0.15:
         lit = cv2.cvtColor(lit, cv2.COLOR_BGR2GRAY)[..., None]
     scene = _add_lamps(lit, position, rng)
-    dim, dark = (_machine_vision if rng.random() < 0.25 else _photograph)(scene, rng)
+    dim, dark = underexpose(scene, rng)
     dark = np.rint(np.clip(dark, 0, 1) * 255).astype(np.uint8)
     if rng.random() < 0.12:
         _, jpeg = cv2.imencode(".jpg", dark, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(75, 98))])

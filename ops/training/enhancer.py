@@ -1,54 +1,35 @@
 """From well-lit photographs to an enhancer's weights file."""
 
-import hashlib
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from ..enhance import weights
+from .. import weights
+from ..describe.dinov2 import Dinov2
 from ..enhance.compact import Compact
 from ..enhance.models import Model
+from ..enhance.resem import ResEM
 from ..errors import InputError
-from . import compact_recipe
-from .trainer import optimise
+from . import compact_recipe, resem_recipe
+from .trainer import Course
 
 
 def train_enhancer(
-    photographs: Sequence[np.ndarray],
-    *,
-    steps: int,
-    seed: int,
-    device: str,
-    start: Model | None,
-    on_step: Callable[[int], None],
+    photographs: Sequence[np.ndarray], course: Course, start: Model | None, backbone: bytes | None
 ) -> bytes:
-    """Train on 8-bit colour photographs, afresh or from `start`. After each step, `on_step` gets the total."""
-    started = time.monotonic()
-    torch.manual_seed(seed)
-    model = Compact() if start is None else weights.load(start.weights or b"", start.name).train()
-    if not isinstance(model, Compact):
-        raise InputError(f"{start and start.name}: not a compact model; start from one, or from nothing")
-    model.to(device, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
-    phases = compact_recipe.phases(model, photographs, steps, seed, fine=start is not None)
-    total = sum(phase.steps for phase in phases)
-    losses = {phase.name: round(optimise(phase, lambda _: on_step(total)), 5) for phase in phases}
-    digest = hashlib.sha256()
-    for photograph in photographs:
-        digest.update(photograph.tobytes())
-    training = {
-        "recipe": "compact",
-        "steps": steps,
-        "seed": seed,
-        "photographs": len(photographs),
-        "photographs_sha256": digest.hexdigest(),
-        "losses": losses,
-        "device": device,
-        "threads": torch.get_num_threads(),
-        "torch": torch.__version__,
-        "seconds": round(time.monotonic() - started),
-    }
-    if start and start.weights:
-        training["start"] = {"sha256": start.sha256, **weights.read_header(start.weights)["training"]}
-    return weights.dump(model, "compact", {"widths": model.refiner.widths}, training)
+    """Train on 8-bit colour photographs, afresh or from `start`. ResEM needs the backbone."""
+    torch.manual_seed(course.seed)
+    kind = ResEM if course.recipe == "resem" else Compact
+    model = kind() if start is None else start.network().train()
+    if not isinstance(model, kind):
+        raise InputError(f"{start and start.name}: not a {course.recipe} model; start from one, or from nothing")
+    model.to(course.device, memory_format=torch.channels_last)  # pyright: ignore[reportCallIssue]
+    if isinstance(model, ResEM):
+        teacher, widths = Dinov2(backbone or b"").to(course.device), model.widths
+        phases = resem_recipe.phases(model, teacher, photographs, course.steps, course.seed, fine=start is not None)
+    else:
+        widths = model.refiner.widths
+        phases = compact_recipe.phases(model, photographs, course.steps, course.seed, fine=start is not None)
+    training = course.run(phases, photographs, start and start.weights)
+    return weights.dump(model, course.recipe, {"widths": widths}, training)

@@ -10,11 +10,11 @@ from tapetum.ops.enhance import tiles
 from tapetum.ops.enhance.engine import TorchEngine
 from tapetum.ops.enhance.models import find_model
 from tapetum.ops.enhance.tonemap import ToneMap
-from tapetum.ops.enhance.weights import read_header
 from tapetum.ops.errors import TapetumError
+from tapetum.ops.weights import read_header
 from tests.pictures import dark, difference, engine, lit, subject
 
-ENGINES = {name: engine(name) for name in ("compact", "tone-map", "clahe")}
+ENGINES = {name: engine(name) for name in ("compact", "resem", "tone-map", "clahe")}
 
 
 def test_tone_map_is_equations_2_to_4():
@@ -80,10 +80,11 @@ def test_tiles_cover_a_frame_once_within_the_limit(height, width, limit):
     assert (cover == 1).all()
 
 
-def test_tiles_leave_no_seams():
+@pytest.mark.parametrize("name", ["compact", "resem"])
+def test_tiles_leave_no_seams(name):
     frame = subject((dark(0, 403, 517) * np.linspace(0.2, 1.5, 517)[:, None]).astype(np.uint8))
-    (small := engine()).max_pixels = tiles.SMALLEST
-    assert difference(small([frame])[0], ENGINES["compact"]([frame])[0]).max() <= 1
+    (small := engine(name)).max_pixels = tiles.SMALLEST
+    assert difference(small([frame])[0], ENGINES[name]([frame])[0]).max() <= 1
 
 
 def test_a_batch_of_mixed_shapes_equals_its_frames_alone():
@@ -105,11 +106,11 @@ class SmallMemory(ToneMap):
         return super().forward(frames, exposure)
 
 
-@pytest.mark.parametrize(("memory", "batch", "tiled"), [(10**6, 8, False), (200_000, 2, False), (50_000, 1, True)])
+@pytest.mark.parametrize(("memory", "batch", "tiled"), [(10**6, 8, False), (400_000, 2, False), (110_000, 1, True)])
 def test_running_out_of_memory_shrinks_the_batch_then_tiles(memory, batch, tiled):
-    frames, model = [subject(dark(seed, 300, 300)) for seed in range(8)], SmallMemory(memory)
+    frames, model = [subject(dark(seed, 400, 400)) for seed in range(8)], SmallMemory(memory)
     results = TorchEngine(model, "cpu", threads=1, frames=8)(frames)
-    assert (model.shapes[0][0], model.shapes[0][1] < 300) == (batch, tiled)
+    assert (model.shapes[0][0], model.shapes[0][1] < 400) == (batch, tiled)
     assert difference(np.stack(results), np.stack(ENGINES["tone-map"](frames))).max() <= 1
 
 

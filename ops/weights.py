@@ -1,17 +1,16 @@
 """Weights files: safetensors, with the format version, architecture and provenance in the header."""
 
 import json
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import nn
 
-from ..errors import InputError
-from .compact import Compact
+from .errors import InputError
 
 FORMAT = 1
-ARCHITECTURES: dict[str, type[nn.Module]] = {"compact": Compact}
 
 
 def dump(model: nn.Module, architecture: str, arguments: dict[str, Any], training: dict[str, Any]) -> bytes:
@@ -26,20 +25,20 @@ def read_header(data: bytes) -> dict[str, Any]:
     return json.loads(json.loads(data[8 : 8 + length])["__metadata__"]["tapetum"])
 
 
-def load(data: bytes, name: str) -> nn.Module:
-    """Build the model that a weights file describes. `name` is for error messages."""
-    remedy = "use a file written by `tapetum train enhancer`"
+def load(data: bytes, name: str, kind: str, architectures: Mapping[str, Callable[..., nn.Module]]) -> nn.Module:
+    """Build the model that a weights file describes. `name` and `kind` are for error messages."""
+    remedy = f"use a file written by `tapetum train {kind}`"
     try:
         tensors = safetensors.torch.load(data)
         header = read_header(data)
         if header["format"] > FORMAT:
             raise InputError(f"{name}: weights format {header['format']} is from a later release; upgrade Tapetum")
-        model = ARCHITECTURES[header["architecture"]](**header["arguments"])
+        model = architectures[header["architecture"]](**header["arguments"])
         model.load_state_dict(tensors)
     except safetensors.SafetensorError as error:
         raise InputError(f"{name}: not a whole safetensors file ({error}); {remedy}") from error
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{name}: these weights are not those of a Tapetum enhancer; {remedy}") from error
+        raise InputError(f"{name}: these weights are not those of a Tapetum {kind}; {remedy}") from error
     if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
         raise InputError(f"{name}: the weights hold NaN or infinity; train them again")
     return model.eval()
