@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tapetum.ops.enhance import weights
 from tapetum.ops.enhance.exposure import measure
 from tapetum.ops.enhance.models import find_model
 
@@ -39,7 +38,7 @@ class ZeroDceShaped(nn.Module):
 
 
 def compact() -> nn.Module:
-    return weights.load(find_model("compact").weights or b"", "compact")
+    return find_model("compact").network()
 
 
 @torch.inference_mode()

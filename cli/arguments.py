@@ -36,17 +36,37 @@ def _add_running(parser: argparse.ArgumentParser, *, workers: str) -> None:
     add("--workers", type=int, metavar="N", help=workers)
 
 
+def _add_sharding(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _add_running(parser, workers="Ray actors, or cores in this process (default: all)")
+    add("--shard-frames", type=int, metavar="N", help="frames a shard (default: by the job's size)")
+    add("--max-rejected", metavar="N|P%", help="rejected frames allowed before exit 3 (default: 0)")
+
+
+def _add_topics(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--topic", action="append", dest="topics", metavar="T", help="a stream to use; repeatable (default: cameras)"
+    )
+
+
+def _add_backbone(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backbone", metavar="DIR", help="DINOv2-S's folder (default: TAPETUM_BACKBONE, else the hub)")
+
+
+def _add_truth(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--tolerance", type=int, metavar="N", help="frames apart that are one place (default: 2)")
+    parser.add_argument("--radius", type=float, metavar="M", help="or the distance between poses that is one place")
+
+
 def _add_processing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SRC", help="a file, folder or s3:// prefix")
     add("output", metavar="OUT", help="a folder or s3:// prefix; or a file, if SRC is one")
-    add("--topic", action="append", dest="topics", metavar="T", help="a stream to treat; repeatable (default: cameras)")
+    _add_topics(parser)
     layouts = ["same", "folder", "tar", "tum", "euroc"]
     add("--layout", choices=layouts, type=str.lower, help="what to write (default: the kind that was read)")
     add("--poses", metavar="NAME", help="with --layout, the trajectory to write as ground truth")
-    _add_running(parser, workers="Ray actors, or cores in this process (default: all)")
-    add("--shard-frames", type=int, metavar="N", help="frames a shard (default: by the job's size)")
-    add("--max-rejected", metavar="N|P%", help="rejected frames allowed before exit 3 (default: 0)")
+    _add_sharding(parser)
     add("--overwrite", action="store_true", help="write beside, or over, files that Tapetum did not write")
 
 
@@ -114,16 +134,78 @@ def _add_slam(commands: Any) -> None:
     add("--baseline", metavar="NAME", help="default: the one that the run's suite names")
 
 
+def _add_index(commands: Any) -> None:
+    actions = _command(commands, "index", "recognise places").add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, summary: str) -> argparse.ArgumentParser:
+        parser = _command(actions, name, summary, action=f"index_{name}")
+        parser.add_argument("index", metavar="INDEX", help="a folder or s3:// prefix")
+        return parser
+
+    build = action("build", "make an index, or add the frames that it lacks")
+    query = action("query", "find the places that frames show")
+    evaluate = action("eval", "measure recall@1 to 25 and precision-recall")
+    action("info", "describe the current version")
+    remove = action("remove", "drop the frames of a log, file or folder")
+    compact = action("compact", "merge segments, and delete the files that are no longer needed")
+
+    for parser in (build, remove):
+        parser.add_argument("sources", nargs="+", metavar="SRC", help="files, folders or s3:// prefixes")
+    for parser in (build, query):
+        add = parser.add_argument
+        add("--descriptor", metavar="NAME|FILE", help="dspformer (default), dinov2-vlad, dinov2-class, or weights")
+        add("--model", metavar="NAME|FILE", help="the enhancer: resem (default), compact, tone-map, none, or weights")
+    for parser in (build, compact):
+        parser.add_argument("--memory", metavar="SIZE", help="a reader's budget for search; it is kept (default: 4GB)")
+    add = build.add_argument
+    add("--no-local-features", action="store_false", dest="local_features", help="save 16 KB a frame; no re-ranking")
+    add("--thin", action=argparse.BooleanOptionalAction, help="leave out near-identical frames; it is kept")
+    _add_sharding(build)
+    compact.add_argument("--grace-hours", type=float, metavar="H", help="spare files in use this lately (default: 24)")
+
+    for parser in (query, evaluate):
+        add = parser.add_argument
+        add("source", metavar="SRC", help="an image, folder or log")
+        add("--sequence", type=int, metavar="N", help="judge each frame with its neighbours, N in all")
+        add("--no-rerank", action="store_false", dest="rerank", help="order by the global descriptor alone")
+        add("--source", action="append", dest="sources", metavar="PATH", help="only hits from here; repeatable")
+        add("--after", metavar="TIME", help="only hits from then on: seconds, or an ISO date (UTC by default)")
+        add("--before", metavar="TIME", help="only hits up to then")
+        add("--exclude-seconds", type=float, metavar="S", help="no hits this near the query in its own recording")
+        add("--exclude-frames", type=int, metavar="N", help="the same, in frames of its own traversal")
+    query.add_argument("--top", type=int, metavar="K", help="hits a query (default: 5)")
+    query.add_argument("--sheet", metavar="FILE", help="write a contact sheet, .png or .jpg")
+    query.add_argument("--overwrite", action="store_true", help="replace the sheet if it exists")
+    _add_truth(evaluate)
+    evaluate.add_argument("--positions", metavar="FILE", help="`x y [z]` for each query frame, in place of poses")
+    evaluate.add_argument("--index-positions", metavar="FILE", help="the same for the index's frames")
+    for parser in (build, query, evaluate):
+        _add_topics(parser)
+        parser.add_argument("--poses", metavar="NAME", help="the trajectory to take poses from, if there are several")
+        _add_backbone(parser)
+        _add_device(parser)
+
+
 def _add_training(commands: Any) -> None:
     models = _command(commands, "train", "train a model").add_subparsers(required=True, metavar="MODEL")
-    train = _command(models, "enhancer", "train the compact enhancer on well-lit images", action="train_enhancer")
-    train.add_argument("source", metavar="SRC", help="well-lit images; training darkens them itself")
-    train.add_argument("output", metavar="WEIGHTS", help="the .safetensors file to write")
-    train.add_argument("--start", metavar="NAME|FILE", help="a model to fine-tune, such as compact")
-    train.add_argument("--steps", type=int, metavar="N", help="default: 16000")
-    train.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    train.add_argument("--overwrite", action="store_true", help="replace WEIGHTS if it exists")
-    _add_device(train)
+    enhancer = _command(models, "enhancer", "train an enhancer on well-lit images", action="train_enhancer")
+    enhancer.add_argument("--recipe", choices=["compact", "resem"], type=str.lower, help="default: compact")
+    descriptor = _command(models, "descriptor", "train DSPFormer and its re-ranker", action="train_descriptor")
+    add = descriptor.add_argument
+    add("--revisit", metavar="SRC", help="another traversal of SRC's route, by night for instance")
+    _add_truth(descriptor)
+    add("--model", metavar="NAME|FILE", help="the enhancer in front of it, or none (default: resem)")
+    add("--places", type=int, metavar="N", help="at most this many (default: 400)")
+    for parser in (enhancer, descriptor):
+        add = parser.add_argument
+        add("source", metavar="SRC", help="well-lit images; training darkens them itself")
+        add("output", metavar="WEIGHTS", help="the .safetensors file to write")
+        add("--start", metavar="NAME|FILE", help="a model to fine-tune")
+        add("--steps", type=int, metavar="N", help="default: as for the shipped model")
+        add("--seed", type=int, metavar="N", help="default: 0")
+        add("--overwrite", action="store_true", help="replace WEIGHTS if it exists")
+        _add_backbone(parser)
+        _add_device(parser)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -135,7 +217,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND")
 
     enhance = _command(commands, "enhance", "brighten and denoise dark frames", action="enhance")
-    enhance.add_argument("--model", metavar="NAME|FILE", help="compact (default), tone-map, clahe, or a weights file")
+    enhance.add_argument("--model", metavar="NAME|FILE", help="compact (default), resem, tone-map, clahe, or weights")
     _add_processing(enhance)
     _add_device(enhance)
 
@@ -148,6 +230,7 @@ def build_parser() -> argparse.ArgumentParser:
     inspect.add_argument("source", metavar="SRC", help="a file, folder or s3:// prefix")
     inspect.add_argument("--sample", type=int, metavar="N", help="frames to decode a stream; 0 for all (default: 32)")
 
+    _add_index(commands)
     _add_slam(commands)
     _add_catalog(commands)
     _add_training(commands)

@@ -4,33 +4,46 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from .. import flows
+from .index import describe_evaluation, describe_hits, describe_version
 from .printing import Report, fields, printable, table
 from .progress import ProgressBar
 from .slam import describe_gate, describe_run
 
 if TYPE_CHECKING:
-    from ..tasks.result import RunResult
+    from ..flows.indexing import IndexResult
+    from ..tasks.result import Rejected, RunResult
 
 _SHOWN = 20  # rejects; the catalog has them all
 
 
-def _run_report(result: "RunResult") -> Report:
-    frames, metrics = result.frames, result.metrics
-    lines = [
+def _frames_line(result: "RunResult | IndexResult") -> str:
+    frames = result.frames
+    return (
         f"{frames.total} frames: {frames.written} written, {frames.reused} reused, {frames.rejected} rejected, "
-        f"in {metrics['seconds.total']:.1f} s"
-    ]
-    if metrics.get("unchanged"):
-        lines.append(f"{metrics['unchanged']:.0f} of those written needed no change")
+        f"in {result.metrics['seconds.total']:.1f} s"
+    )
+
+
+def _flaws(rejects: "list[Rejected]", damage: list[str]) -> list[str]:
+    lines = [f"rejected {reject.name}: {reject.reason}" for reject in rejects[:_SHOWN]]
+    return lines + [f"partial: {cause}" for cause in damage[:_SHOWN]]
+
+
+def _finished(result: "RunResult | IndexResult", lines: list[str], output: str) -> Report:
+    lines = [_frames_line(result), *lines, f"run {result.run_id} ({result.status}): {printable(output)}"]
+    warnings = _flaws(result.rejects, result.damage) + result.notes[:_SHOWN]
+    if result.frames.rejected > _SHOWN:
+        warnings.append(f"`tapetum catalog show {result.run_id}` lists all {result.frames.rejected} rejects")
+    return Report(result, "\n".join(lines), 3 if result.status == "partial" else 0, warnings)
+
+
+def _run_report(result: "RunResult") -> Report:
+    lines = []
+    if unchanged := result.metrics.get("unchanged"):
+        lines.append(f"{unchanged:.0f} of those written needed no change")
     if result.copied:
         lines.append(f"{result.copied} depth, mask, label or unchosen images copied byte for byte")
-    lines.append(f"run {result.run_id} ({result.status}): {printable(result.output)}")
-    warnings = [f"rejected {reject.name}: {reject.reason}" for reject in result.rejects[:_SHOWN]]
-    if frames.rejected > _SHOWN:
-        warnings.append(f"`tapetum catalog show {result.run_id}` lists all {frames.rejected} rejects")
-    warnings += [f"partial: {damage}" for damage in result.damage[:_SHOWN]]
-    warnings += result.notes[:_SHOWN]
-    return Report(result, "\n".join(lines), 3 if result.status == "partial" else 0, warnings)
+    return _finished(result, lines, result.output)
 
 
 def enhance(**arguments: Any) -> Report:
@@ -55,6 +68,50 @@ def train_enhancer(**arguments: Any) -> Report:
     with ProgressBar() as progress:
         result = flows.train_enhancer(**arguments, progress=progress)
     return Report(result, fields(asdict(result)))
+
+
+def train_descriptor(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.train_descriptor(**arguments, progress=progress)
+    return Report(result, fields(asdict(result)))
+
+
+def index_build(*, index: str, sources: list[str], **arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.index_build(index, *sources, **arguments, progress=progress)
+    thinned = [f"{result.thinned} left out as near-identical"] if result.thinned else []
+    return _finished(result, [*thinned, describe_version(result.index)], result.index.location)
+
+
+def index_query(*, store: str | None = None, **arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.index_query(**arguments, progress=progress)
+    flaws = _flaws(result.rejects, result.damage)
+    return Report(result, describe_hits(result), 3 if flaws else 0, flaws)
+
+
+def index_eval(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.index_eval(**arguments, progress=progress)
+    flaws = _flaws(result.rejects, result.damage)
+    return Report(result, describe_evaluation(result), 3 if flaws else 0, flaws)
+
+
+def index_info(*, index: str, store: str | None = None) -> Report:
+    info = flows.index_info(index)
+    return Report(info, fields(asdict(info)))
+
+
+def index_remove(*, index: str, sources: list[str], **arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.index_remove(index, *sources, **arguments, progress=progress)
+    return Report(result, f"{result.removed} frames removed\n{describe_version(result.index)}")
+
+
+def index_compact(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.index_compact(**arguments, progress=progress)
+    return Report(result, f"{result.freed_bytes / 1e6:.1f} MB freed\n{describe_version(result.index)}")
 
 
 def demo(**arguments: Any) -> Report:

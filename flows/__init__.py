@@ -8,22 +8,34 @@ if TYPE_CHECKING:
     from .darkening import darken
     from .demonstration import demo
     from .enhancing import enhance
+    from .evaluating import index_eval
+    from .index_upkeep import index_compact, index_info, index_remove
+    from .indexing import index_build
     from .inspecting import inspect
+    from .querying import PlaceIndex, index_query
     from .slam_gating import slam_gate, slam_promote
     from .slam_runs import slam_run
     from .slam_scoring import slam_score
-    from .training import train_enhancer
+    from .training import train_descriptor, train_enhancer
 
 __all__ = [
+    "PlaceIndex",
     "darken",
     "demo",
     "doctor",
     "enhance",
+    "index_build",
+    "index_compact",
+    "index_eval",
+    "index_info",
+    "index_query",
+    "index_remove",
     "inspect",
     "slam_gate",
     "slam_promote",
     "slam_run",
     "slam_score",
+    "train_descriptor",
     "train_enhancer",
 ]
 
@@ -32,6 +44,14 @@ _MODULES = {
     "demo": "demonstration",
     "doctor": "checkup",
     "enhance": "enhancing",
+    "PlaceIndex": "querying",
+    "index_build": "indexing",
+    "index_compact": "index_upkeep",
+    "index_eval": "evaluating",
+    "index_info": "index_upkeep",
+    "index_query": "querying",
+    "index_remove": "index_upkeep",
+    "train_descriptor": "training",
     "inspect": "inspecting",
     "slam_gate": "slam_gating",
     "slam_promote": "slam_gating",

@@ -11,10 +11,9 @@ from typing import Any, Protocol
 import cv2
 
 from ..ops.threads import usable_cores
-from ..ops.treatment import Treatment
 from .job import Settings
 from .shard import Shard, ShardResult
-from .worker import ShardWorker
+from .worker import ShardWorker, Workload
 
 SHARDS_AT_ONCE = 2
 
@@ -39,7 +38,7 @@ def describe_worker(worker: ShardWorker) -> dict[str, Any]:
     return {
         "host": socket.gethostname(),
         "pid": os.getpid(),
-        "device": worker.engine.device,
+        "device": worker.device,
         "cores": worker.threads.cores,
     }
 
@@ -65,10 +64,10 @@ class _LocalPool:
 
 
 @contextmanager
-def local_pool(treatment: Treatment, settings: Settings, frames: int) -> Iterator[Pool]:
+def local_pool(workload: Workload, settings: Settings, frames: int) -> Iterator[Pool]:
     """The calling program gets its torch and OpenCV thread settings back afterwards."""
     opencv_threads = cv2.getNumThreads()
-    worker = ShardWorker(treatment, device=settings.device, cores=settings.workers or usable_cores(), frames=frames)
+    worker = ShardWorker(workload, device=settings.device, cores=settings.workers or usable_cores(), frames=frames)
     torch = sys.modules.get("torch")
     torch_threads = torch and torch.get_num_threads()
     with ThreadPoolExecutor(SHARDS_AT_ONCE, "shard") as lanes:

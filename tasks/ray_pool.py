@@ -12,12 +12,11 @@ from typing import Any
 
 from ..ops.errors import InputError, TapetumError
 from ..ops.storage import Location
-from ..ops.treatment import Treatment
 from .job import Settings
 from .local_pool import SHARDS_AT_ONCE, Pool, describe_worker
 from .ray_session import ray_session
 from .shard import Shard, ShardResult
-from .worker import ShardWorker
+from .worker import ShardWorker, Workload
 
 _CORES_A_PROCESS = 4  # beside a GPU: one Python process cannot feed more codec threads than this
 _PROCESSES_A_GPU = 4
@@ -55,7 +54,7 @@ def placements(nodes: Sequence[dict[str, float]], device: str) -> list[dict[str,
 class _Setup:
     """Sent through the object store: unlike a runtime environment, it is neither logged nor displayed."""
 
-    treatment: Treatment
+    workload: Workload
     device: str
     frames: int
     aws: dict[str, str] = field(repr=False)
@@ -76,7 +75,7 @@ class ShardActor:
                 if unseen := [probe.parent for probe in setup.probes if not probe.exists()]:
                     raise InputError(f"{unseen[0]}: the cluster's workers cannot see this; use S3 or a shared mount")
                 os.environ.update(setup.aws)
-                self._worker = ShardWorker(setup.treatment, device=setup.device, cores=self._cores, frames=setup.frames)
+                self._worker = ShardWorker(setup.workload, device=setup.device, cores=self._cores, frames=setup.frames)
             return self._worker
 
     def ready(self, setup: _Setup) -> dict[str, Any] | TapetumError:
@@ -180,7 +179,7 @@ class _RayPool:
 
 @contextmanager
 def ray_pool(
-    treatment: Treatment, settings: Settings, frames: int, shards: int, folders: Sequence[Location]
+    workload: Workload, settings: Settings, frames: int, shards: int, folders: Sequence[Location]
 ) -> Iterator[Pool]:
     """`folders` are those that the workers write to."""
     with ExitStack() as stack:
@@ -202,4 +201,4 @@ def ray_pool(
             share = shares[number % len(shares)]
             handles.append(remote.options(**share).remote(max(1, int(share["num_cpus"]))))
             stack.callback(ray.kill, handles[-1])
-        yield _RayPool(handles, ray.put(_Setup(treatment, settings.device, frames // count, aws_settings(), probes)))
+        yield _RayPool(handles, ray.put(_Setup(workload, settings.device, frames // count, aws_settings(), probes)))

@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 from ..ops.digest import digest
 from ..ops.sinks.sink import Tally
+from ..ops.sources import Source
 from ..ops.storage import Location
-from .execute import Execution
+from .dispatch import Execution
 from .job import Settings
 from .plan import Plan
 from .run import Run
@@ -40,7 +42,7 @@ class RunResult:
     metrics: dict[str, float]
 
 
-def _metrics(execution: Execution, written: int, seconds: float) -> dict[str, float]:
+def run_metrics(execution: Execution, written: int, seconds: float) -> dict[str, float]:
     sums = execution.sums
     metrics = {name: value for name, value in sums.items() if name.startswith("seconds.")}
     metrics |= {"seconds.total": seconds, "frames_per_second": written / seconds, "retries": sums["retries"]}
@@ -48,6 +50,18 @@ def _metrics(execution: Execution, written: int, seconds: float) -> dict[str, fl
         metrics |= {f"brightness.{when}": sums[when] / sums["treated"] for when in ("before", "after")}
         metrics["unchanged"] = sums["unchanged"]
     return metrics
+
+
+def dataset_read(source: Source, frames: int) -> dict[str, Any]:
+    return {
+        "uri": str(source.location),
+        "version": source.version,
+        "role": "input",
+        "kind": ", ".join(sorted({recording.kind for recording in source.recordings})),
+        "files": len(source.files),
+        "bytes": sum(file.size for file in source.files),
+        "frames": frames,
+    }
 
 
 def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings, output: Location) -> RunResult:
@@ -58,24 +72,15 @@ def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings
     damage = list(dict.fromkeys(tally.damage))
     frames = Frames(tally.frames + len(tally.rejects), tally.frames - plan.reused, plan.reused, len(tally.rejects))
     status = "partial" if damage or frames.rejected > settings.budget(frames.total) else "done"
-    metrics = _metrics(execution, frames.written, run.seconds)
+    metrics = run_metrics(execution, frames.written, run.seconds)
 
     source, files = plan.source, [record for record in records if record.sha256]
-    kind = ", ".join(sorted({recording.kind for recording in source.recordings}))
-    read = {
-        "uri": str(source.location),
-        "version": source.version,
-        "role": "input",
-        "kind": kind,
-        "files": len(source.files),
-        "bytes": sum(file.size for file in source.files),
-        "frames": frames.total,
-    }
+    read = dataset_read(source, frames.total)
     made = {
         "uri": str(output),
         "version": digest(sorted((record.name, record.sha256) for record in files))[:16],
         "role": "output",
-        "kind": kind if settings.layout == "same" else settings.layout,
+        "kind": read["kind"] if settings.layout == "same" else settings.layout,
         "files": len(files),
         "bytes": sum(record.size for record in files),
         "frames": tally.frames,

@@ -7,6 +7,7 @@ from itertools import accumulate
 from ..catalog.manifests import Record
 from ..ops.digest import digest
 from ..ops.enhance.smoothing import WINDOW
+from ..ops.index.parts import PartOrder
 from ..ops.sinks.sink import Output, Writer
 from ..ops.sources.recording import Block, Frame, Reader, Survey
 from ..ops.sources.timeline import Timeline
@@ -29,10 +30,11 @@ class Delivery:
 class Shard:
     reader: Reader
     blocks: Sequence[Block]
-    context: Sequence[Block]  # read only for the exposure of neighbours
+    context: Sequence[Block]  # read only for what neighbouring frames need to know of them
     neighbours: Mapping[str, Sequence[Frame]]
     chosen: Collection[str]  # streams
     deliveries: Sequence[Delivery]
+    part: PartOrder | None = None  # if its frames go into an index
 
     def __str__(self) -> str:
         return self.blocks[0].file.name
@@ -41,6 +43,7 @@ class Shard:
 @dataclass(frozen=True)
 class ShardResult:
     records: list[Record]
+    frames: int  # rejected ones too
     sums: dict[str, float]  # seconds by stage, and brightness
 
 

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,26 +14,40 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ..ops.describe.models import Description
+from ..ops.describe.shrink import shrink
+from ..ops.describe.thinning import Thinner, glimpse
 from ..ops.enhance.exposure import measure
 from ..ops.enhance.smoothing import smooth
 from ..ops.errors import BadFrameError
 from ..ops.sinks.sink import Item, Part
 from ..ops.sources.recording import Frame, Packet
 from ..ops.threads import Threads
-from ..ops.treatment import Subject, Treatment
+from ..ops.treatment import Engine, Subject, Treatment
 from .commit import Commit
 from .shard import Shard, ShardResult
 
 _MOST_IN_BATCH = 256
 
 
-class ShardWorker:
-    """Owns `cores` cores and one engine. Running two shards at once hides the pauses between them."""
+@dataclass(frozen=True)
+class Workload:
+    """The models that a worker loads. With both, a frame is decoded once for the two."""
 
-    def __init__(self, treatment: Treatment, *, device: str, cores: int, frames: int) -> None:
+    treatment: Treatment | None = None
+    description: Description | None = None
+
+
+class ShardWorker:
+    """Owns `cores` cores and its models. Running two shards at once hides the pauses between them."""
+
+    def __init__(self, workload: Workload, *, device: str, cores: int, frames: int) -> None:
         cv2.setNumThreads(0)
         # Frames side by side scale better than threads within one, so a frame gets spare cores only.
-        self.engine = treatment.load(device, threads=max(1, cores // max(1, frames)), frames=frames)
+        spare = max(1, cores // max(1, frames))
+        self.engine = workload.treatment and workload.treatment.load(device, threads=spare, frames=frames)
+        self.describer = workload.description and workload.description.load(device, threads=spare)
+        self.device = next(model.device for model in (self.describer, self.engine) if model)
         self.threads = Threads(cores)
         self.stopping = threading.Event()
         self.passes: set[_Pass] = set()
@@ -60,6 +75,8 @@ class _Pass:
     def __init__(self, worker: ShardWorker, shard: Shard) -> None:
         self._worker, self._shard = worker, shard
         self._exposures: dict[str, np.ndarray | None] = {}
+        self._spots, self._runs = (shard.part.spots, shard.part.runs) if shard.part else ({}, {})
+        self._thinner = Thinner(self._runs)
         self._sums: Counter[str] = Counter()
         self._summing = threading.Lock()
         self.done = 0
@@ -73,9 +90,11 @@ class _Pass:
                 stack.enter_context(delivery.writer.open(delivery.outputs, shard.reader, commit, threads))
                 for delivery, commit in zip(shard.deliveries, commits, strict=True)
             ]
+            if shard.part:
+                parts.append(stack.enter_context(shard.part.open(shard.blocks)))
             decoded = threads.compute(self._decode, shard.reader.read(shard.blocks, threads))
             batches = self._batches(self._settled(decoded))
-            on_gpu = self._worker.engine.device == "cuda"
+            on_gpu = self._worker.device == "cuda"
             treated = threads.wait(self._treat, batches, 2) if on_gpu else threads.compute(self._treat, batches)
             for item, rendered in threads.compute(partial(self._render, parts), chain.from_iterable(treated)):
                 if self._worker.stopping.is_set():
@@ -86,7 +105,7 @@ class _Pass:
                 self.done += item.chosen
         with self._timed("write"):
             records = [record for commit in commits for record in commit.close()]
-        return ShardResult(records, dict(self._sums))
+        return ShardResult(records, self.done, dict(self._sums))
 
     def _add(self, sums: dict[str, float]) -> None:
         with self._summing:
@@ -101,23 +120,33 @@ class _Pass:
     def _read_context(self) -> None:
         shard, threads = self._shard, self._worker.threads
         wanted = {frame for frames in shard.neighbours.values() for frame in frames}
-        packets = (packet for packet in shard.reader.read(shard.context, threads) if packet.frame in wanted)
+        packets = shard.reader.read(shard.context, threads)
+        packets = (p for p in packets if p.frame and (p.frame in wanted or p.frame.name in self._runs))
         for item in threads.compute(self._decode, packets):
             self._note(item)
 
     def _note(self, item: Item) -> None:
         if item.packet.frame is not None:
             self._exposures[item.packet.frame.name] = item.exposure
+            if item.glimpse is not None:
+                self._thinner.note(item.packet.frame.name, item.glimpse)
 
     def _decode(self, packet: Packet) -> Item:
         item = Item(packet, packet.frame is not None and packet.frame.stream in self._shard.chosen)
-        if item.chosen:
+        if packet.frame and item.chosen:
             with self._timed("decode"):
                 try:
                     item.picture = self._shard.reader.decode(packet)
                     item.exposure = measure(item.picture.pixels)
                 except BadFrameError as error:
                     item.problem = str(error)
+                    return item
+                if packet.frame.name in self._spots:
+                    item.small = shrink(item.picture.pixels, item.exposure)
+                if packet.frame.name in self._runs:
+                    item.glimpse = glimpse(item.picture.pixels)
+                if not self._worker.engine:  # a batch of whole frames would only take up memory
+                    item.picture = None
         return item
 
     def _neighbours(self, item: Item) -> Sequence[Frame]:
@@ -128,6 +157,8 @@ class _Pass:
         held: deque[Item] = deque()
         for item in items:
             self._note(item)
+            if item.packet.frame and item.glimpse is not None and not self._thinner.keeps(item.packet.frame.name):
+                item.small = None
             held.append(item)
             while held and all(frame.name in self._exposures for frame in reversed(self._neighbours(held[0]))):
                 yield held.popleft()
@@ -135,12 +166,13 @@ class _Pass:
 
     def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         batch: list[Item] = []
-        pixels = 0
+        engine, describer, pixels = self._worker.engine, self._worker.describer, 0
+        most = describer.batch_frames if describer else _MOST_IN_BATCH
         for item in items:
             batch.append(item)
             area = item.picture.pixels.shape[0] * item.picture.pixels.shape[1] if item.picture else 0
             pixels += area
-            if pixels + area >= self._worker.engine.batch_pixels or len(batch) == _MOST_IN_BATCH:
+            if (engine and pixels + area >= engine.batch_pixels) or len(batch) == most:
                 yield batch
                 batch, pixels = [], 0
         if batch:
@@ -156,15 +188,26 @@ class _Pass:
         return Subject(f"{item.packet.block.file.name}:{frame.name}", item.picture.pixels, exposure)
 
     def _treat(self, batch: list[Item]) -> list[Item]:
+        if engine := self._worker.engine:
+            self._enhance(engine, batch)
+        if describer := self._worker.describer:
+            with self._timed("describe"):
+                pairs = [(item, item.small) for item in batch if item.small is not None]
+                for (item, _), described in zip(pairs, describer([small for _, small in pairs]), strict=True):
+                    item.small, item.described = None, described
+            ours = [item for item in batch if item.packet.frame and item.packet.frame.name in self._spots]
+            self._add({"indexed": sum(not item.problem for item in ours), "described": len(pairs)})
+        return batch
+
+    def _enhance(self, engine: Engine, batch: list[Item]) -> None:
         with self._timed("model"):
             pairs = [(item, subject) for item in batch if (subject := self._subject(item))]
-            results = self._worker.engine([subject for _, subject in pairs])
+            results = engine([subject for _, subject in pairs])
         for (item, subject), pixels in zip(pairs, results, strict=True):
             item.pixels = pixels
             before = _brightness(subject.pixels)
             after = before if pixels is None else _brightness(pixels)
             self._add({"treated": 1, "unchanged": pixels is None, "before": before, "after": after})
-        return batch
 
     def _render(self, parts: list[Part], item: Item) -> tuple[Item, list[Any]]:
         with self._timed("encode"):

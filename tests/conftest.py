@@ -26,6 +26,7 @@ for name in list(os.environ):
     if name.startswith(("AWS_", "PREFECT_", "RAY_", "TAPETUM_")):
         del os.environ[name]
 os.environ |= ray_session.QUIET | ray_session.PRIVATE | prefect_session.QUIET
+os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))  # the backbone is downloaded once
 os.environ |= {
     "RAY_AUTH_MODE": "token",
     "AWS_EC2_METADATA_DISABLED": "true",

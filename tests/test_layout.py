@@ -51,7 +51,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_worker_runs_on_a_bare_machine():
-    assert not modules_after("import tapetum.tasks.worker") & {"ray", "prefect", "deltalake", "boto3"}
+    assert not modules_after("import tapetum.tasks.worker") & {"ray", "prefect", "deltalake", "boto3", "faiss"}
 
 
 def test_a_small_job_needs_neither_ray_nor_prefect_and_a_finished_one_no_torch(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..codecs.picture import Picture
+from ..describe.described import Described
 from ..sources.recording import Block, Packet, Reader, Survey
 from ..storage import Entry, Location
 from ..threads import Threads
@@ -42,6 +43,9 @@ class Item:
     exposure: np.ndarray | None = None
     pixels: np.ndarray | None = None  # None if the frame needs no change
     problem: str | None = None  # why it is rejected
+    small: np.ndarray | None = None  # the frame as it is described
+    glimpse: np.ndarray | None = None  # for thinning
+    described: Described | None = None  # None if it is thinned out
 
 
 @dataclass

@@ -12,7 +12,7 @@ import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from tapetum.flows import enhance
-from tapetum.ops.enhance import weights
+from tapetum.ops import weights
 from tapetum.ops.enhance.models import find_model
 from tapetum.ops.errors import PassingError
 from tapetum.ops.storage import LocalPath
@@ -101,7 +101,7 @@ def test_other_weights_redo_everything_and_going_back_does_too(tmp_path, out, ag
     again()
     first = contents(out)
     assert again("--model", file) == frames(5, reused=5)
-    model = weights.load(shipped, "")
+    model = find_model("compact").network()
     model.refiner.leave.bias.data += 0.1
     file.write_bytes(weights.dump(model, "compact", {"widths": model.refiner.widths}, {}))
     for name in (file, "tone-map", "clahe"):
@@ -197,7 +197,7 @@ def test_unusable_paths(source, out, tmp_path, refused):
 
 def test_bad_weights(source, out, tmp_path, refused):
     shipped = find_model("compact").weights
-    broken = weights.load(shipped, "")
+    broken = find_model("compact").network()
     broken.refiner.leave.bias.data[0] = torch.nan
     torch.save(broken.state_dict(), file := tmp_path / "bad.safetensors")
     cases = {

@@ -5,7 +5,7 @@ import pytest
 from tapetum.catalog import queries
 from tapetum.flows import enhance, train_enhancer
 from tapetum.ops.enhance.models import find_model
-from tapetum.ops.enhance.weights import read_header
+from tapetum.ops.weights import read_header
 from tests.pictures import dark, dark_folder, lit, load, save
 
 
@@ -48,3 +48,10 @@ def test_the_seed_decides_the_result(photographs, tmp_path):
 def test_dark_images_are_no_material(tmp_path, refused):
     source = dark_folder(tmp_path / "in", 2, height=100, width=100)
     assert "no well-lit image" in refused("train", "enhancer", source, tmp_path / "mine.safetensors")
+
+
+def test_resem_goes_through_every_phase_and_enhances(photographs, tmp_path):
+    result = train_enhancer(photographs, tmp_path / "mine.safetensors", recipe="resem", steps=1)
+    assert list(result.losses) == ["pixels", "adversarial", "shallow features", "deep features"]
+    enhance(dark_folder(tmp_path / "in", 1), tmp_path / "out", model=result.weights)
+    assert load(tmp_path / "out/0000.png").mean() > 60

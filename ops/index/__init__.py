@@ -1,0 +1,1 @@
+"""Indexes of place descriptors: their files, versions, fitting and search."""

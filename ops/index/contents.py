@@ -1,0 +1,64 @@
+"""What an index already holds of some input files."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..digest import digest
+from ..sinks.sink import Reject, Tally
+from ..sources.recording import Recording, Survey
+from ..storage import Location
+from ..threads import Threads
+from .files import read_table
+from .versions import Segment, Version
+
+Receipt = dict[str, Any]
+_COLUMNS = ["file", "size", "version", "stream", "blocks", "frames", "rows", "rejects", "survey", "live"]
+
+
+def _identity(recording: Recording) -> str:
+    return digest([(file.size, file.version) for file in recording.files])
+
+
+def survey_note(recording: Recording, survey: Survey) -> str:
+    """What a receipt says of its whole recording."""
+    frames = Counter(f.stream for block in survey.blocks for f in block.frames if survey.streams[f.stream].camera)
+    return json.dumps({"recording": _identity(recording), "cameras": frames, "damage": survey.damage[:20]})
+
+
+def tally(receipts: Iterable[Receipt]) -> Tally:
+    total = Tally()
+    for receipt in receipts:
+        total.add(Tally(receipt["frames"], rejects=[Reject(*pair) for pair in receipt["rejects"]]))
+    return total
+
+
+class Contents:
+    def __init__(self, index: Location, version: Version | None, recordings: list[Recording], threads: Threads) -> None:
+        files = sorted(f"{recording.root}/{file.name}" for recording in recordings for file in recording.files)
+        wanted = pa.array(files, pa.string())
+
+        def read(segment: Segment) -> list[Receipt]:
+            table = read_table(index / segment.receipts.name, _COLUMNS)
+            return table.filter(pc.and_(table["live"], pc.is_in(table["file"], wanted))).to_pylist()  # pyright: ignore
+
+        segments = [s for s in (version.segments if version else ()) if s.first <= files[-1] and files[0] <= s.last]
+        self._receipts: dict[tuple[str, int, str], list[Receipt]] = defaultdict(list)
+        for receipts in threads.wait(read, segments):
+            for receipt in receipts:
+                self._receipts[receipt["file"], receipt["size"], receipt["version"]].append(receipt)
+
+    def of(self, recording: Recording) -> list[Receipt]:
+        """The receipts for its files as they are now."""
+        root = str(recording.root)
+        keys = ((f"{root}/{file.name}", file.size, file.version) for file in recording.files)
+        return [receipt for key in keys for receipt in self._receipts.get(key, ())]
+
+    def known(self, recording: Recording) -> dict[str, Any] | None:
+        """The note of its last survey, if none of its files has changed since."""
+        notes, identity = map(json.loads, {receipt["survey"] for receipt in self.of(recording)}), _identity(recording)
+        return next((note for note in notes if note["recording"] == identity), None)

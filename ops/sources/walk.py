@@ -1,0 +1,55 @@
+"""Every camera frame of a source, decoded and placed, for jobs that run in one process."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ..errors import BadFrameError
+from ..threads import Threads
+from . import Source
+from .recording import Packet, Reader
+from .selection import Selection
+from .traversals import Spot, spots
+
+Prepared = TypeVar("Prepared")
+
+
+class Walk(Generic[Prepared]):
+    """`prepare` runs on the decoding threads, so that whole frames are not held. Bad frames go to `rejects`."""
+
+    def __init__(
+        self,
+        source: Source,
+        prepare: Callable[[np.ndarray], Prepared],
+        threads: Threads,
+        *,
+        topics: Sequence[str] = (),
+        poses: str | None = None,
+    ) -> None:
+        self._prepare, self._threads = prepare, threads
+        selection = Selection(source, topics)
+        surveys = [(one, selection.survey(one, threads, poses=True)) for one in source.recordings]
+        selection.check(depth_allowed=False)
+        self._parts = [
+            (survey, spots(one, survey, selection.choose(survey), poses)) for one, survey in surveys if survey
+        ]
+        self.spots = [spot for _, placed in self._parts for spot in placed.values()]
+        self.damage = selection.unreadable + [damage for survey, _ in self._parts for damage in survey.damage]
+        self.rejects: list[tuple[str, str]] = []
+
+    def _decode(self, reader: Reader, pair: tuple[Spot, Packet]) -> tuple[Spot, Prepared] | None:
+        try:
+            return pair[0], self._prepare(reader.decode(pair[1]).pixels)
+        except BadFrameError as error:
+            self.rejects.append((pair[0].name, str(error)))
+            return None
+
+    def frames(self, wanted: Callable[[Spot], bool] = lambda _: True) -> Iterator[tuple[Spot, Prepared]]:
+        for survey, placed in self._parts:
+            chosen = {name: spot for name, spot in placed.items() if wanted(spot)}
+            blocks = [block for block in survey.blocks if any(frame.name in chosen for frame in block.frames)]
+            packets = survey.reader.read(blocks, self._threads)
+            pairs = ((chosen[p.frame.name], p) for p in packets if p.frame and p.frame.name in chosen)
+            yield from filter(None, self._threads.compute(partial(self._decode, survey.reader), pairs))
