@@ -39,13 +39,16 @@ _PYRAMID, _GLOBAL = DSPFormer.pyramid, {"rerank": False}
 VARIANTS = {
     "default": Variant(),
     "sequences of 5": Variant(query={"sequence": 5}),
-    "random local features": Variant(change=mock.patch.object(Reranker, "pack", staticmethod(_at_random))),
+    "random local features": Variant(
+        change=mock.patch.object(Reranker, "pack", staticmethod(_at_random)), only_dark=True
+    ),
     "no re-ranking": Variant(query=_GLOBAL),
-    "no coarse VLADs": Variant(None, _GLOBAL, mock.patch.object(DSPFormer, "joined", lambda _, stages: stages[0])),
-    "no up-sampling": Variant(None, _GLOBAL, mock.patch.object(DSPFormer, "pyramid", _finest_level_only)),
+    "no coarse VLADs": Variant(
+        None, _GLOBAL, mock.patch.object(DSPFormer, "joined", lambda _, stages: stages[0]), True
+    ),
+    "no up-sampling": Variant(None, _GLOBAL, mock.patch.object(DSPFormer, "pyramid", _finest_level_only), True),
     "no pyramid": Variant(None, _GLOBAL, mock.patch.object(DSPFormer, "forward", lambda m, f: unweighted(m.blend(f)))),
     "plain VLAD": Variant({"descriptor": "dinov2-vlad"}),
-    "class token": Variant({"descriptor": "dinov2-class"}),
     "no enhancer": Variant({"model": "none"}, only_dark=True),
     "compact enhancer": Variant({"model": "compact"}, only_dark=True),
 }

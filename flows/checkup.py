@@ -95,6 +95,14 @@ def _compiler() -> str:
     return "Triton is installed, so long GPU jobs are compiled"
 
 
+def _faiss() -> str:
+    from ..ops.index.gpu import faiss_gpu_problem
+
+    if problem := faiss_gpu_problem():
+        raise _AbsentError(f"{problem}, so indexes are built on the CPU; docs/places.md says how to use a GPU")
+    return "FAISS searched on the GPU"
+
+
 def _orbslam2() -> str:
     if not os.environ.get("TAPETUM_ORBSLAM2"):
         raise _AbsentError("to use your build, point TAPETUM_ORBSLAM2 at the folder of rgbd_tum, or the checkout")
@@ -126,6 +134,7 @@ def doctor(*, store: PathLike | None = None) -> list[Check]:
         "model": _model,
         "gpu": _gpu,
         "compiler": _compiler,
+        "faiss-gpu": _faiss,
         "store": lambda: _store(Store.at(store)),
         "ray": _ray,
         "prefect": _prefect,

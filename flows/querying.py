@@ -154,7 +154,7 @@ class PlaceIndex:
         if not answers:
             cause = ": ".join(walk.rejects[0]) if walk.rejects else "it has no camera frames"
             raise InputError(f"{source}: nothing to query by ({cause}); name usable images")
-        rejects = [Rejected(*reject) for reject in sorted(walk.rejects)]
+        rejects = [Rejected(*reject) for reject in walk.rejects]
         return QueryResult(str(self.location), self.version.number, answers, rejects, walk.damage)
 
 

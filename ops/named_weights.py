@@ -1,7 +1,9 @@
 """A model's weights by its name or its file. It imports no torch."""
 
+import json
 from collections.abc import Sequence
 from importlib import resources
+from typing import Any
 
 from .errors import InputError
 from .storage import PathLike, locate
@@ -23,3 +25,9 @@ def find_weights(
     if entry.size > _MOST_BYTES:
         raise InputError(f"{file}: weights files are limited to 1 GiB; check that this is one")
     return str(file), file.read()
+
+
+def read_header(data: bytes) -> dict[str, Any]:
+    """The library reads metadata only from a local path; the format puts it after an 8-byte length."""
+    length = int.from_bytes(data[:8], "little")
+    return json.loads(json.loads(data[8 : 8 + length])["__metadata__"]["tapetum"])

@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
 from torch import nn
 
 from .errors import InputError
+from .named_weights import read_header
 
 FORMAT = 1
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def dump(model: nn.Module, architecture: str, arguments: dict[str, Any], training: dict[str, Any]) -> bytes:
@@ -19,13 +21,7 @@ def dump(model: nn.Module, architecture: str, arguments: dict[str, Any], trainin
     return safetensors.torch.save(tensors, {"tapetum": json.dumps(header, sort_keys=True)})
 
 
-def read_header(data: bytes) -> dict[str, Any]:
-    """The library reads metadata only from a local path; the format puts it after an 8-byte length."""
-    length = int.from_bytes(data[:8], "little")
-    return json.loads(json.loads(data[8 : 8 + length])["__metadata__"]["tapetum"])
-
-
-def load(data: bytes, name: str, kind: str, architectures: Mapping[str, Callable[..., nn.Module]]) -> nn.Module:
+def load(data: bytes, name: str, kind: str, architectures: Mapping[str, Callable[..., Module]]) -> Module:
     """Build the model that a weights file describes. `name` and `kind` are for error messages."""
     remedy = f"use a file written by `tapetum train {kind}`"
     try:

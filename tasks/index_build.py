@@ -1,5 +1,6 @@
 """Carrying out an index's plan: describe, publish, and look again until nothing is left."""
 
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -29,11 +30,13 @@ def build(
     plan: IndexPlan, reviser: Reviser, backbone: Callable[[], bytes], settings: Settings, progress: Progress
 ) -> tuple[Version, Contents, Execution]:
     """A large first build goes in rounds: its fits are made on even samples, which stay in the index."""
-    index, recordings, execution = reviser.index, [one.recording for one in plan.inputs], None
+    index, execution, rounds = reviser.index, None, Counter()
     for _ in range(_ROUNDS):
         version = reviser.revise()  # first, what a killed builder left
-        contents = Contents(index, version, recordings, reviser.threads)
-        stints, frames = plan.stints(contents, settings, _room(version))
+        contents = Contents(index, version, plan.inputs, reviser.threads)
+        room = _room(version)  # doubled each time that thinning or rejects leave it unfilled
+        stints, frames = plan.stints(contents, settings, room and room << rounds[version.form])
+        rounds[version.form] += 1
         if execution is None:
             left = sum(len(names) for one in plan.inputs for names in one.missing(contents).values())
             execution = Execution.sized_for(left, settings)

@@ -13,7 +13,7 @@ from ..ops.sources import Source
 from ..ops.sources.recording import Recording, Survey
 from ..ops.sources.selection import Selection, names
 from ..ops.sources.traversals import Spot, spots
-from ..ops.storage import Location
+from ..ops.storage import Entry, Location
 from ..ops.threads import Threads
 from .job import Progress, Settings
 from .shard import Shard, Sharding
@@ -29,8 +29,18 @@ class Input:
     survey: Survey | None = None
     spots: dict[str, Spot] = field(default_factory=dict)
 
+    @property
+    def root(self) -> Location:
+        return self.recording.root
+
+    @property
+    def files(self) -> list[Entry]:
+        """With those that a data set lists but lacks, whose frames are rejected."""
+        listed = (block.file for block in self.survey.blocks) if self.survey else ()
+        return list(dict.fromkeys([*self.recording.files, *listed]))
+
     def receipts(self, contents: Contents) -> list[Receipt]:
-        return [receipt for receipt in contents.of(self.recording) if receipt["stream"] in self.chosen]
+        return [receipt for receipt in contents.of(self) if receipt["stream"] in self.chosen]
 
     def missing(self, contents: Contents) -> dict[int, list[str]]:
         """The names of the frames still to do, by block."""

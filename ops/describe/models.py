@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..enhance.models import Model
+from ..enhance.models import Model, find_model
 from ..named_weights import find_weights
 from ..storage import PathLike
 from .fit import Fit, Form
@@ -42,13 +42,18 @@ class Descriptor:
         kinds = {name: getattr(import_module(f".{file}", __package__), kind) for name, (file, kind) in places.items()}
         if self.weights is None:
             return kinds[self.name]()
-        return weights.load(self.weights, self.name, "descriptor", kinds)  # pyright: ignore[reportReturnType]
+        return weights.load(self.weights, self.name, "descriptor", kinds)
 
 
 def find_descriptor(descriptor: PathLike) -> Descriptor:
     """A descriptor model by its name, or from a weights file."""
     weightless = [name for name in ADAPTERS if name not in SHIPPED]
     return Descriptor(*find_weights(descriptor, __package__ or "", SHIPPED, weightless))
+
+
+def find_enhancer(model: PathLike) -> Model | None:
+    """The enhancer in front of a descriptor, which may be "none"."""
+    return None if isinstance(model, str) and model.lower() == "none" else find_model(model)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Batch:
     def __init__(self, index: Location, receipts: str, frames: str, segment: Segment | None = None) -> None:
         self.index, self.receipts_name, self.frames_name, self.segment = index, receipts, frames, segment
         self.changed = False
+        self._receipts: pa.Table | None = None
 
     @classmethod
     def of(cls, index: Location, segment: Segment) -> "Batch":
@@ -37,10 +38,12 @@ class Batch:
         names = sorted(entry.name for entry in (index / "pending").walk())
         return [cls(index, f"pending/{name}", f"parts/{name}") for name in names]
 
-    @cached_property
+    @property
     def receipts(self) -> pa.Table:
-        """A segment's come without the bulky columns."""
-        return read_table(self.index / self.receipts_name, LIGHT if self.segment else None)
+        """A segment's come without the bulky columns. Python 3.11's cached_property would read one file at a time."""
+        if self._receipts is None:
+            self._receipts = read_table(self.index / self.receipts_name, LIGHT if self.segment else None)
+        return self._receipts
 
     def whole_receipts(self) -> pa.Table:
         table = read_table(self.index / self.receipts_name) if self.segment else self.receipts

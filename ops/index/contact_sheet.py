@@ -38,7 +38,7 @@ def thumbnails(keys: set[Key], threads: Threads) -> dict[Key, np.ndarray]:
     found = {}
     for origin, wanted in by_origin.items():
         try:
-            walk = Walk(open_source(locate(origin)), _thumbnail, threads)
+            walk = Walk(open_source(locate(origin)), _thumbnail, threads, placed=False)
             found |= {wanted[spot.name]: small for spot, small in walk.frames(lambda s, names=wanted: s.name in names)}
         except TapetumError:
             continue

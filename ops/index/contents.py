@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,13 +11,25 @@ import pyarrow.compute as pc
 from ..digest import digest
 from ..sinks.sink import Reject, Tally
 from ..sources.recording import Recording, Survey
-from ..storage import Location
+from ..storage import Entry, Location
 from ..threads import Threads
 from .files import read_table
 from .versions import Segment, Version
 
 Receipt = dict[str, Any]
 _COLUMNS = ["file", "size", "version", "stream", "blocks", "frames", "rows", "rejects", "survey", "live"]
+
+
+class Files(Protocol):
+    @property
+    def root(self) -> Location: ...
+    @property
+    def files(self) -> list[Entry]: ...
+
+
+def _keys(files: Files) -> Iterator[tuple[str, int, str]]:
+    root = str(files.root)
+    return ((f"{root}/{file.name}", file.size, file.version) for file in files.files)
 
 
 def _identity(recording: Recording) -> str:
@@ -38,8 +50,8 @@ def tally(receipts: Iterable[Receipt]) -> Tally:
 
 
 class Contents:
-    def __init__(self, index: Location, version: Version | None, recordings: list[Recording], threads: Threads) -> None:
-        files = sorted(f"{recording.root}/{file.name}" for recording in recordings for file in recording.files)
+    def __init__(self, index: Location, version: Version | None, inputs: Iterable[Files], threads: Threads) -> None:
+        files = sorted(key[0] for one in inputs for key in _keys(one))
         wanted = pa.array(files, pa.string())
 
         def read(segment: Segment) -> list[Receipt]:
@@ -52,11 +64,9 @@ class Contents:
             for receipt in receipts:
                 self._receipts[receipt["file"], receipt["size"], receipt["version"]].append(receipt)
 
-    def of(self, recording: Recording) -> list[Receipt]:
-        """The receipts for its files as they are now."""
-        root = str(recording.root)
-        keys = ((f"{root}/{file.name}", file.size, file.version) for file in recording.files)
-        return [receipt for key in keys for receipt in self._receipts.get(key, ())]
+    def of(self, files: Files) -> list[Receipt]:
+        """The receipts for these files as they are now."""
+        return [receipt for key in _keys(files) for receipt in self._receipts.get(key, ())]
 
     def known(self, recording: Recording) -> dict[str, Any] | None:
         """The note of its last survey, if none of its files has changed since."""

@@ -11,8 +11,9 @@ from ..describe.models import (
     Description,
     Descriptor,
     find_descriptor,
+    find_enhancer,
 )
-from ..enhance.models import Model, find_model
+from ..enhance.models import Model
 from ..errors import InputError
 from ..storage import Location, PathLike
 from .files import OURS, get, new_id, put
@@ -39,7 +40,7 @@ class Wishes:
     local_features: bool | None = None
 
     def _enhancer(self) -> Model | None:
-        return None if str(self.model).lower() == "none" else find_model(self.model or DEFAULT_ENHANCER)
+        return find_enhancer(self.model or DEFAULT_ENHANCER)
 
     def check(self, index: Location, models: Models) -> None:
         """A shipped model's name means the index's copy of it, so an upgrade of Tapetum breaks no schedule."""

@@ -34,10 +34,14 @@ def under(files: pa.ChunkedArray, places: Sequence[str]) -> np.ndarray:
     return found
 
 
+def _origin(part: Batch) -> tuple[str, int]:
+    return part.receipts["file"][0].as_py(), part.receipts["blocks"][0][0].as_py()
+
+
 def _grouped(batches: Sequence[Batch], most: int, cores: int) -> list[list[Batch]]:
     """Runs of about equal size; at least one a core, if there is enough to share."""
     total = sum(batch.rows for batch in batches)
-    count = max(1, -(-total // most), min(cores, total // (most // 4)))
+    count = max(1, -(-total // most), min(cores, total // (most // 2)))
     groups: list[list[Batch]] = [[] for _ in range(count)]
     before = 0
     for batch in batches:
@@ -63,7 +67,7 @@ class Reviser:
         for attempt in range(_TRIES):
             base, pending = latest(self.index), Batch.pending(self.index)
             try:
-                list(self.threads.wait(lambda batch: batch.live, pending))
+                list(self.threads.wait(lambda batch: batch.receipts, pending))
                 draft = self._draft(base.model_copy(update=self.settings), pending, drop, compact)
             except MissingFileError:  # another builder may have published these parts, and cleared them away
                 left = {batch.receipts_name for batch in Batch.pending(self.index)}
@@ -87,7 +91,8 @@ class Reviser:
         for batch in [*published, *pending] if drop else []:
             batch.kill(under(batch.receipts["file"], drop))
         published = [batch for batch in published if not batch.changed or batch.live.any()]
-        pending = [batch for batch in pending if batch.live.any()]
+        # In the inputs' order, not the order in which workers happened to finish: a fit samples its frames by position.
+        pending = sorted((batch for batch in pending if batch.live.any()), key=_origin)
         rows = sum(batch.rows for batch in published + pending)
         most = int(np.clip(rows // 16, SEGMENT_ROWS, 16 * SEGMENT_ROWS))
 

@@ -62,8 +62,8 @@ def write_segment(
         with pq.ParquetWriter(
             scratch,
             schema,
-            compression=dict.fromkeys(leaves, "zstd") | {"descriptor": "none"},
-            use_dictionary=leaves,
+            compression=dict.fromkeys(leaves, "zstd") | {"descriptor": "none"},  # pyright: ignore
+            use_dictionary=leaves,  # pyright: ignore
             write_statistics=False,
             write_page_checksum=True,
             data_page_size=1 << 30,

@@ -7,6 +7,7 @@ import numpy as np
 
 # Frames of the index passed for each frame of the query. The likeliest come first, and win ties.
 _SPEEDS = np.array([1, 0.75, 1.33, 0.5, 2, 0.33, 3, 0.17, 6, 0, -1])
+_SPREAD = 2  # frames each side of a spot whose evidence is averaged
 _STEADY = 10  # queries each side that choose one speed together
 
 
@@ -18,12 +19,12 @@ class Shortlist(NamedTuple):
 
 
 def _support(own: Shortlist, other: Shortlist) -> np.ndarray:
-    """(speeds, candidates): the other query's evidence at the spot where each candidate says it should be."""
+    """(speeds, candidates): the other query's evidence around the spot where each candidate says it should be."""
     expected = own.numbers + _SPEEDS[:, None] * (other.number - own.number)
-    nearness = (1.5 - np.abs(expected[..., None] - other.numbers)).clip(0, 1)
+    nearness = (1 - np.abs(expected[..., None] - other.numbers) / _SPREAD).clip(0, 1) / _SPREAD
     nearness *= own.traversals[:, None] == other.traversals
     floor = other.evidence.min()  # what is not on its list can be no better than this
-    return floor + (nearness * (other.evidence - floor)).max(-1)
+    return floor + (nearness * (other.evidence - floor)).sum(-1)
 
 
 def sequence_evidence(shortlists: Sequence[Shortlist], length: int) -> list[np.ndarray]:

@@ -54,10 +54,10 @@ def spots(recording: Recording, survey: Survey, chosen: Collection[str], poses: 
                 file = f"{root}/{block.file.name}"
                 folder = posixpath.dirname(file if frame.name == block.file.name else f"{file}/{frame.name}")
                 traversal = folder if frame.time is None else f"{source}:{frame.stream}"
-                traversals[traversal].append((source, *frame[:3], placed.get(frame.name), file, traversal))
+                traversals[traversal].append(Spot(source, *frame[:3], placed.get(frame.name), file, traversal, 0))
     found = {}
     for members in traversals.values():
-        if members[0][3] is None:
-            members.sort(key=lambda member: natural(member[1]))
-        found |= {member[1]: Spot(*member, number) for number, member in enumerate(members)}
+        if members[0].time is None:
+            members.sort(key=lambda member: natural(member.name))
+        found |= {member.name: member._replace(number=number) for number, member in enumerate(members)}
     return found

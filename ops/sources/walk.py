@@ -17,7 +17,7 @@ Prepared = TypeVar("Prepared")
 
 
 class Walk(Generic[Prepared]):
-    """`prepare` runs on the decoding threads, so that whole frames are not held. Bad frames go to `rejects`."""
+    """`prepare` runs on the decoding threads, so that whole frames are not held. Poses are read if `placed`."""
 
     def __init__(
         self,
@@ -27,28 +27,34 @@ class Walk(Generic[Prepared]):
         *,
         topics: Sequence[str] = (),
         poses: str | None = None,
+        placed: bool = True,
     ) -> None:
         self._prepare, self._threads = prepare, threads
         selection = Selection(source, topics)
-        surveys = [(one, selection.survey(one, threads, poses=True)) for one in source.recordings]
+        surveys = [(one, selection.survey(one, threads, poses=placed)) for one in source.recordings]
         selection.check(depth_allowed=False)
         self._parts = [
             (survey, spots(one, survey, selection.choose(survey), poses)) for one, survey in surveys if survey
         ]
-        self.spots = [spot for _, placed in self._parts for spot in placed.values()]
+        self.spots = [spot for _, known in self._parts for spot in known.values()]
         self.damage = selection.unreadable + [damage for survey, _ in self._parts for damage in survey.damage]
-        self.rejects: list[tuple[str, str]] = []
+        self.rejected: dict[tuple[str, str], str] = {}  # the reason, by file and name
+
+    @property
+    def rejects(self) -> list[tuple[str, str]]:
+        """Names and reasons."""
+        return sorted((name, reason) for (_, name), reason in self.rejected.items())
 
     def _decode(self, reader: Reader, pair: tuple[Spot, Packet]) -> tuple[Spot, Prepared] | None:
         try:
             return pair[0], self._prepare(reader.decode(pair[1]).pixels)
         except BadFrameError as error:
-            self.rejects.append((pair[0].name, str(error)))
+            self.rejected[pair[0].file, pair[0].name] = str(error)
             return None
 
     def frames(self, wanted: Callable[[Spot], bool] = lambda _: True) -> Iterator[tuple[Spot, Prepared]]:
-        for survey, placed in self._parts:
-            chosen = {name: spot for name, spot in placed.items() if wanted(spot)}
+        for survey, known in self._parts:
+            chosen = {name: spot for name, spot in known.items() if wanted(spot)}
             blocks = [block for block in survey.blocks if any(frame.name in chosen for frame in block.frames)]
             packets = survey.reader.read(blocks, self._threads)
             pairs = ((chosen[p.frame.name], p) for p in packets if p.frame and p.frame.name in chosen)

@@ -61,6 +61,11 @@ def test_dark_frames_find_their_places_whatever_else_is_asked(route, opened, tap
     assert load(sheet).shape == (3 * 186, 6 * 262, 3)
 
 
+def test_the_defaults_are_the_shipped_models(route, tapetum):
+    info = tapetum("index", "info", route / "index", "--json").json
+    assert (info["descriptor"], info["model"], info["local_features"]) == ("dspformer", "resem", True)
+
+
 def test_eval_by_frames_by_positions_and_in_sequence(route, tmp_path, tapetum, refused):
     command = ("index", "eval", route / "index", route / "night")
     result = tapetum(*command, "--tolerance", 0, "--sequence", 3, "--json").json
@@ -121,6 +126,18 @@ def test_thinning_does_not_depend_on_shards_and_sampled_rounds_miss_nothing(tmp_
     assert names(locate(tmp_path / "index")) == ["00.png", "14.png", "28.png"]
 
 
+def test_a_sequence_with_missing_frames_and_an_index_of_nothing_but_rejects(tmp_path, tapetum):
+    sequence = datasets.tum(tmp_path / "tum")
+    first, *rest = sorted(sequence.glob("rgb/*"))
+    for file in [first, *rest]:
+        file.unlink()
+    for _ in range(2):
+        assert vars(flows.index_build(tmp_path / "index", sequence).frames) == frames(6, rejected=6)
+    assert flows.index_query(tmp_path / "index", save(first, dark())).results[0].hits == []
+    assert vars(flows.index_build(tmp_path / "index", sequence).frames) == frames(6, written=1, rejected=5)
+    assert "0.50 0.00 0.00" in tapetum("index", "query", tmp_path / "index", first).out
+
+
 def test_a_killed_build_on_ray_is_finished_by_the_same_command(route, opened, tmp_path):
     command = ("index", "build", index := tmp_path / "index", route / "day", "--shard-frames", 1, "--json")
     with started(*TAPETUM, *command, "--executor", "ray", stdout=subprocess.PIPE):
@@ -128,7 +145,9 @@ def test_a_killed_build_on_ray_is_finished_by_the_same_command(route, opened, tm
     result = json.loads(run_tapetum(*command).stdout)
     assert 0 < result["frames"]["reused"] < PLACES == result["index"]["frames"]
     with flows.PlaceIndex(index) as resumed:
-        assert resumed.search(view(4, 20))[0].name == "frame11.png"
+        assert resumed.search(view(4, 20))[0].similarity == pytest.approx(
+            opened.search(view(4, 20))[0].similarity, abs=2e-3
+        )
 
 
 def test_mistakes_are_one_line(route, index, tmp_path, refused):

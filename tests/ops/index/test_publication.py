@@ -1,15 +1,18 @@
 import itertools
 import multiprocessing
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from tapetum.ops.errors import InputError, TapetumError
 from tapetum.ops.index.search import Searcher
 from tapetum.ops.index.versions import latest
-from tests.indexes import append, describe, expected, names, revise
+from tapetum.ops.storage import locate
+from tests.indexes import append, describe, descriptors, expected, names, nearest, revise
 
 
 def test_of_many_that_create_a_file_one_wins(anywhere):
@@ -78,3 +81,13 @@ def test_a_later_format_is_refused(index):
     (index / "versions/000000000001.json").write(b'{"format": 2}')
     with pytest.raises(InputError, match="later release"):
         latest(index)
+
+
+def test_a_stored_index_of_format_1_is_searched_and_grows(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), tmp_path, filter="data")
+    index = locate(tmp_path)
+    assert latest(index).quantiser is not None
+    append(index, 1, 50)
+    searcher = Searcher(index, latest(index))
+    for log in (0, 1):
+        assert nearest(searcher, descriptors(index, log, 50)[7]) == [f"{log}/7"]

@@ -69,7 +69,7 @@ def test_times_are_seconds_or_dates():
 def test_a_sequence_outvotes_a_lone_mistake_at_any_speed(speed):
     rng, truth = np.random.default_rng(0), np.rint(500 + speed * np.arange(20)).astype(int)
     shortlists = [
-        Shortlist(at, np.zeros(6), np.array([right, *rng.integers(1000, 9000, 5)]), np.array([1, 2, 0, 0, 0, 0.0]))
+        Shortlist(at, np.zeros(6), np.array([right, *rng.integers(1000, 9000, 5)]), np.array([1.5, 2, 0, 0, 0, 0.0]))
         for at, right in enumerate(truth)
     ]
     assert [evidence.argmax() for evidence in sequence_evidence(shortlists, 5)] == [0] * 20
