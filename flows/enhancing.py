@@ -4,6 +4,7 @@ from typing import Unpack
 
 from ..ops.enhance.models import DEFAULT_MODEL, find_model
 from ..ops.storage import PathLike
+from ..ops.treatment import Denoise
 from ..tasks.job import Options, Progress, Settings, no_progress
 from ..tasks.result import RunResult
 from .treat import treat
@@ -14,6 +15,7 @@ def enhance(
     output: PathLike,
     *,
     model: PathLike = DEFAULT_MODEL,
+    temporal: Denoise = "auto",
     store: PathLike | None = None,
     progress: Progress = no_progress,
     **options: Unpack[Options],
@@ -22,7 +24,7 @@ def enhance(
 
     Rejected frames and damaged logs are reported in the result. Anything else raises TapetumError.
     """
-    found = find_model(model)
+    found = find_model(model, temporal)
     return treat(
         "enhance",
         source,

@@ -1,9 +1,11 @@
 """What a worker does to frames between decoding and encoding."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+
+Denoise = Literal["auto", "on", "off"]
 
 
 class Subject(NamedTuple):
@@ -41,6 +43,11 @@ class Treatment(Protocol):
     @property
     def temporal(self) -> bool:
         """Whether a frame's result depends on its neighbours in a sequence."""
+        ...
+
+    @property
+    def denoise(self) -> Denoise:
+        """Whether a frame is first averaged with those neighbours: always, or if it is noisy."""
         ...
 
     def identity(self) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def run_metrics(execution: Execution, written: int, seconds: float) -> dict[str,
     metrics |= {"seconds.total": seconds, "frames_per_second": written / seconds, "retries": sums["retries"]}
     if sums["treated"]:
         metrics |= {f"brightness.{when}": sums[when] / sums["treated"] for when in ("before", "after")}
-        metrics["unchanged"] = sums["unchanged"]
+        metrics |= {name: sums[name] for name in ("unchanged", "merged")}
     return metrics
 
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ import numpy as np
 from ..ops.describe.models import Description
 from ..ops.describe.shrink import shrink
 from ..ops.describe.thinning import Thinner, glimpse
-from ..ops.enhance.exposure import measure
-from ..ops.enhance.smoothing import smooth
+from ..ops.enhance.exposure import FRAMES, measure
 from ..ops.errors import BadFrameError
 from ..ops.sinks.sink import Item, Part
-from ..ops.sources.recording import Frame, Packet
+from ..ops.sources.recording import Packet
 from ..ops.threads import Threads
-from ..ops.treatment import Engine, Subject, Treatment
+from ..ops.treatment import Denoise, Engine, Treatment
 from .commit import Commit
 from .shard import Shard, ShardResult
+from .window import Surrounded, Window
 
 _MOST_IN_BATCH = 256
 
@@ -45,7 +45,8 @@ class ShardWorker:
         cv2.setNumThreads(0)
         # Frames side by side scale better than threads within one, so a frame gets spare cores only.
         spare = max(1, cores // max(1, frames))
-        self.engine = workload.treatment and workload.treatment.load(device, threads=spare, frames=frames)
+        self.engine = workload.treatment.load(device, threads=spare, frames=frames) if workload.treatment else None
+        self.denoise: Denoise = workload.treatment.denoise if workload.treatment else "off"
         self.describer = workload.description and workload.description.load(device, threads=spare)
         self.device = next(model.device for model in (self.describer, self.engine) if model)
         self.threads = Threads(cores)
@@ -74,7 +75,7 @@ class _Pass:
 
     def __init__(self, worker: ShardWorker, shard: Shard) -> None:
         self._worker, self._shard = worker, shard
-        self._exposures: dict[str, np.ndarray | None] = {}
+        self._window = Window(shard.neighbours, worker.denoise)
         self._spots, self._runs = (shard.part.spots, shard.part.runs) if shard.part else ({}, {})
         self._thinner = Thinner(self._runs)
         self._sums: Counter[str] = Counter()
@@ -93,7 +94,7 @@ class _Pass:
             if shard.part:
                 parts.append(stack.enter_context(shard.part.open(shard.blocks)))
             decoded = threads.compute(self._decode, shard.reader.read(shard.blocks, threads))
-            batches = self._batches(self._settled(decoded))
+            batches = self._batches(self._prepared(self._settled(decoded)))
             on_gpu = self._worker.device == "cuda"
             treated = threads.wait(self._treat, batches, 2) if on_gpu else threads.compute(self._treat, batches)
             for item, rendered in threads.compute(partial(self._render, parts), chain.from_iterable(treated)):
@@ -127,7 +128,7 @@ class _Pass:
 
     def _note(self, item: Item) -> None:
         if item.packet.frame is not None:
-            self._exposures[item.packet.frame.name] = item.exposure
+            self._window.note(item.packet.frame, item)
             if item.glimpse is not None:
                 self._thinner.note(item.packet.frame.name, item.glimpse)
 
@@ -149,10 +150,7 @@ class _Pass:
                     item.picture = None
         return item
 
-    def _neighbours(self, item: Item) -> Sequence[Frame]:
-        return self._shard.neighbours.get(item.packet.frame.name, ()) if item.packet.frame else ()
-
-    def _settled(self, items: Iterable[Item]) -> Iterator[Item]:
+    def _settled(self, items: Iterable[Item]) -> Iterator[Surrounded]:
         """Hold each frame back until its neighbours have been measured."""
         held: deque[Item] = deque()
         for item in items:
@@ -160,9 +158,17 @@ class _Pass:
             if item.packet.frame and item.glimpse is not None and not self._thinner.keeps(item.packet.frame.name):
                 item.small = None
             held.append(item)
-            while held and all(frame.name in self._exposures for frame in reversed(self._neighbours(held[0]))):
-                yield held.popleft()
-        yield from held
+            while held and self._window.is_ready(held[0]):
+                yield self._window.surround(held.popleft())
+        yield from map(self._window.surround, held)
+
+    def _prepared(self, settled: Iterator[Surrounded]) -> Iterator[Item]:
+        def prepare(surrounded: Surrounded) -> Item:
+            with self._timed("temporal"):
+                return surrounded.prepared()
+
+        merging = self._shard.neighbours and self._worker.denoise != "off"
+        return self._worker.threads.compute(prepare, settled) if merging else map(Surrounded.prepared, settled)
 
     def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         batch: list[Item] = []
@@ -178,15 +184,6 @@ class _Pass:
         if batch:
             yield batch
 
-    def _subject(self, item: Item) -> Subject | None:
-        frame, exposure = item.packet.frame, item.exposure
-        if frame is None or item.picture is None or exposure is None:
-            return None
-        if frame.time is not None and (near := self._neighbours(item)):
-            measured = [(n, known) for n in near if (known := self._exposures.get(n.name)) is not None]
-            exposure = smooth(frame.time, exposure, [(n.stream, n.time or 0, known) for n, known in measured])
-        return Subject(f"{item.packet.block.file.name}:{frame.name}", item.picture.pixels, exposure)
-
     def _treat(self, batch: list[Item]) -> list[Item]:
         if engine := self._worker.engine:
             self._enhance(engine, batch)
@@ -201,13 +198,16 @@ class _Pass:
 
     def _enhance(self, engine: Engine, batch: list[Item]) -> None:
         with self._timed("model"):
-            pairs = [(item, subject) for item in batch if (subject := self._subject(item))]
+            pairs = [(item, item.subject) for item in batch if item.subject]
             results = engine([subject for _, subject in pairs])
         for (item, subject), pixels in zip(pairs, results, strict=True):
-            item.pixels = pixels
+            if pixels is not None and item.picture and pixels.dtype != item.picture.pixels.dtype:
+                pixels = cv2.convertScaleAbs(pixels, alpha=1 / 257)  # frames are merged in 16 bits
+            item.subject, item.pixels = None, pixels
             before = _brightness(subject.pixels)
             after = before if pixels is None else _brightness(pixels)
             self._add({"treated": 1, "unchanged": pixels is None, "before": before, "after": after})
+            self._add({"merged": float(subject.exposure[FRAMES] > 1.5)})
 
     def _render(self, parts: list[Part], item: Item) -> tuple[Item, list[Any]]:
         with self._timed("encode"):

@@ -4,12 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .exposure import CEILING, COLOUR, LOG_MEAN, MEAN, NOISE, QUANTILES, SIZE, STEP
+from .exposure import CEILING, COLOUR, FRAMES, LOG_MEAN, MEAN, NOISE, QUANTILES, STEP
+from .network import Network
 from .tonemap import luminance, tone_gain
+
+_FEATURES = 18
 
 
 def describe(exposure: Tensor) -> Tensor:
-    """(N, SIZE - 3) features of about unit scale: the level, and the rest relative to it."""
+    """(N, _FEATURES) features of about unit scale: the level, and the rest relative to it."""
     mean = exposure[:, MEAN, None] + 1e-6
     return torch.cat(
         [
@@ -23,11 +26,11 @@ def describe(exposure: Tensor) -> Tensor:
     )
 
 
-def perceptron(hidden: int, outputs: int) -> nn.Sequential:
+def perceptron(hidden: int, outputs: int, inputs: int = _FEATURES) -> nn.Sequential:
     last = nn.Linear(hidden, outputs)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(SIZE - 3, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), last)
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), last)
 
 
 class Curve(nn.Module):
@@ -67,7 +70,7 @@ class Refiner(nn.Module):
 
     STRIDE = 8
 
-    def __init__(self, widths: tuple[int, ...]) -> None:
+    def __init__(self, widths: tuple[int, ...], merges: bool) -> None:
         super().__init__()
         top, middle, bottom = widths
 
@@ -75,7 +78,8 @@ class Refiner(nn.Module):
             return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
 
         self.widths = [top, middle, bottom]
-        self.modulation = perceptron(32, 2 * sum(widths))
+        self._merges = merges
+        self.modulation = perceptron(32, 2 * sum(widths), _FEATURES + merges)
         self.enter = nn.Conv2d(3, top, 4, stride=2, padding=1)
         self.down1, self.encode = conv(top, middle, 2), conv(middle, middle)
         self.down2 = conv(middle, bottom, 2)
@@ -87,7 +91,10 @@ class Refiner(nn.Module):
 
     def forward(self, frames: Tensor, exposure: Tensor) -> Tensor:
         _, height, width, channels = frames.shape
-        gains, biases = self.modulation(describe(exposure))[:, :, None, None].chunk(2, dim=1)
+        features = describe(exposure)
+        if self._merges:
+            features = torch.cat([features, exposure[:, FRAMES, None].log()], dim=1)
+        gains, biases = self.modulation(features)[:, :, None, None].chunk(2, dim=1)
         gains, biases = (gains + 1).split(self.widths, dim=1), biases.split(self.widths, dim=1)
 
         def modulated(features: Tensor, level: int) -> Tensor:
@@ -113,13 +120,21 @@ class Refiner(nn.Module):
         return cells.unflatten(3, (2, 6)).transpose(2, 3).reshape(count, 2 * rows, 2 * columns, 3)
 
 
-class Compact(nn.Module):
-    """Frames (N, H, W, 1 or 3) in 0–1 and their exposure vectors in; enhanced frames out."""
+class Compact(Network):
+    """One that `merges` has been trained on averages of several frames too, and on dull frames."""
 
-    def __init__(self, widths: tuple[int, ...] = (16, 32, 48)) -> None:
-        super().__init__()
+    def __init__(self, widths: tuple[int, ...] = (16, 32, 48), merges: bool = False) -> None:
+        super().__init__(widths=list(widths), merges=merges)
+        self.by_peak = merges
         self.curve = Curve()
-        self.refiner = Refiner(widths)
+        self.refiner = Refiner(widths, merges)
+
+    def merging(self) -> "Compact":
+        """This model, with an input for the number of frames merged that it does not yet heed."""
+        model, state = Compact(tuple(self.refiner.widths), merges=True), self.state_dict()
+        first = state[name := "refiner.modulation.0.weight"]
+        model.load_state_dict(state | {name: functional.pad(first, (0, _FEATURES + 1 - first.shape[1]))})
+        return model
 
     def forward(self, frames: Tensor, exposure: Tensor) -> Tensor:
         # Only the refiner may run in half precision: the curve multiplies rounding by up to 200.

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import InputError
-from ..treatment import Subject
+from ..treatment import Denoise, Subject
 
 GAMMA = 2.2
 FULL_WELL = 4000  # electrons at white
@@ -37,6 +37,7 @@ class Darkening:
     seed: int
     lossless = True
     temporal = False
+    denoise: Denoise = "off"
     device = "cpu"
     batch_pixels = 0
 

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..device import choose_device
 from ..errors import TapetumError
 from ..treatment import Subject
 from .exposure import strength
-from .tiles import SMALLEST, tiles
+from .network import Network
+from .tiles import tiles
 
 CPU_PIXELS = 2_200_000  # in one pass: 1080p goes whole
 CUDA_PIXELS = 9_000_000  # 4K goes whole, and 752×464 in batches of 25
@@ -20,13 +21,12 @@ COMPILE_FRAMES = 200_000  # compiling takes tens of seconds and saves about 0.1 
 
 
 class TorchEngine:
-    """`model` maps (N, H, W, C) frames in 0–1 and their exposures to frames."""
-
-    def __init__(self, model: nn.Module, device: str, *, threads: int, frames: int) -> None:
+    def __init__(self, model: Network, device: str, *, threads: int, frames: int) -> None:
         self.device = choose_device(device)
         self._cuda = self.device == "cuda"
         self._threads = threads
         self._model = model.to(self.device, memory_format=torch.channels_last)  # pyright: ignore
+        self._margin, self._smallest, self._by_peak = model.margin, (4 * model.margin) ** 2, model.by_peak
         self._launching = threading.Lock()
         self.max_pixels = CUDA_PIXELS if self._cuda else CPU_PIXELS
         self.batch_pixels = CUDA_PIXELS if self._cuda else 0  # a batch would only push a CPU out of its cache
@@ -40,7 +40,7 @@ class TorchEngine:
             torch.set_num_threads(self._threads)
         alike = defaultdict(list)
         for index, subject in enumerate(subjects):
-            if strength(subject.exposure):
+            if strength(subject.exposure, by_peak=self._by_peak):
                 alike[subject.pixels.shape, subject.pixels.dtype].append(index)
         results: list[np.ndarray | None] = [None] * len(subjects)
         for indices in alike.values():
@@ -59,14 +59,14 @@ class TorchEngine:
                 results += self._pass(batch) if batch else [self._tiled(waiting[0], limit)]
             except torch.OutOfMemoryError as error:
                 tried = len(batch) * height * width or limit
-                if tried <= SMALLEST:
+                if tried <= self._smallest:
                     raise TapetumError("the GPU is out of memory; free it, or use --device cpu") from error
-                self.max_pixels = max(SMALLEST, tried // 2)
+                self.max_pixels = max(self._smallest, tried // 2)
         return results
 
     def _tiled(self, subject: Subject, limit: int) -> np.ndarray:
         result = np.empty_like(subject.pixels)
-        for tile in tiles(result.shape[0], result.shape[1], limit):
+        for tile in tiles(result.shape[0], result.shape[1], limit, self._margin):
             result[tile.write] = self._pass([subject._replace(pixels=subject.pixels[tile.read])])[0][tile.keep]
         return result
 
@@ -79,7 +79,7 @@ class TorchEngine:
         inputs = (
             frames.view(*frames.shape[:3], -1),
             torch.from_numpy(np.stack([subject.exposure for subject in batch])),
-            torch.tensor([strength(subject.exposure) for subject in batch]).view(-1, 1, 1, 1),
+            torch.tensor([strength(subject.exposure, by_peak=self._by_peak) for subject in batch]).view(-1, 1, 1, 1),
         )
         if not self._cuda:
             return list(self._forward(*inputs).reshape(frames.shape).contiguous().numpy())

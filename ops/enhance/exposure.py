@@ -21,9 +21,12 @@ NOISE = 4  # deviation within the flatter blocks
 STEP = 5  # one code value
 COLOUR = slice(6, 9)
 QUANTILES = slice(9, 9 + len(_LEVELS))
-SIZE = QUANTILES.stop
+FRAMES = QUANTILES.stop  # how many were averaged into the pixels; the rest describes one of them
+SIZE = FRAMES + 1
 
 _DARK, _LIT = 0.14, 0.26  # mean luminance: full enhancement below, none above
+_DULL, _BRIGHT = 0.45, 0.62  # the peak of a frame without highlights, and with them
+_DULL_ALLOWANCE = 0.09
 
 
 def sample_blocks(pixels: np.ndarray, grid: int) -> np.ndarray:
@@ -62,14 +65,22 @@ def measure(pixels: np.ndarray) -> np.ndarray:
     exposure[LOG_MEAN] = np.exp(np.log(luma + SIGMA).mean())
     exposure[MEAN] = luma.mean()
     exposure[NOISE] = np.sqrt(max(0, variances[len(variances) * 3 // 10]))
-    exposure[STEP] = step
+    exposure[STEP], exposure[FRAMES] = step, 1
     exposure[COLOUR] = np.array(cv2.mean(np.minimum(sample, ceiling)))[: 3 if sample.ndim == 3 else 1]
     return exposure
 
 
-def strength(exposure: np.ndarray) -> float:
-    """How much of the enhancement a frame gets: 1 when dark, 0 when well lit or wholly black."""
+def _falling(value: float, low: float, high: float) -> float:
+    share = min(1.0, max(0.0, (high - value) / (high - low)))
+    return share * share * (3 - 2 * share)
+
+
+def strength(exposure: np.ndarray, *, by_peak: bool = False) -> float:
+    """How much of the enhancement a frame gets: 1 when dark, 0 when well lit or wholly black.
+
+    `by_peak` lets a frame without highlights be a little brighter and still count as underexposed.
+    """
     if exposure[PEAK] == 0:
         return 0.0
-    darkness = min(1.0, max(0.0, (_LIT - float(exposure[MEAN])) / (_LIT - _DARK)))
-    return darkness * darkness * (3 - 2 * darkness)
+    allowance = _DULL_ALLOWANCE * _falling(float(exposure[PEAK]), _DULL, _BRIGHT) if by_peak else 0
+    return _falling(float(exposure[MEAN]) - allowance, _DARK, _LIT)

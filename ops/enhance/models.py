@@ -2,15 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from ..errors import InputError
-from ..named_weights import find_weights
+from ..named_weights import find_weights, read_header
 from ..storage import PathLike
-from ..treatment import Engine
+from ..treatment import Denoise, Engine
 
 if TYPE_CHECKING:
-    from torch import nn
+    from .network import Network
 
 # Raise this whenever the same input, weights and settings would give other pixels.
 ALGORITHM_VERSION = 1
@@ -18,7 +18,7 @@ DEFAULT_MODEL = "compact"
 
 
 WEIGHTLESS = ("tone-map", "clahe")
-SHIPPED = ("compact", "resem")
+SHIPPED = ("compact", "two-stage", "resem")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Model:
 
     name: str
     weights: bytes | None = field(default=None, repr=False)
+    denoise: Denoise = "off"
     lossless = False
     temporal = True
 
@@ -35,17 +36,20 @@ class Model:
         return None if self.weights is None else hashlib.sha256(self.weights).hexdigest()
 
     def identity(self) -> dict[str, Any]:
-        return {"enhance": ALGORITHM_VERSION, "model": self.sha256 or self.name}
+        merging = {} if self.denoise == "off" else {"temporal": self.denoise}
+        return {"enhance": ALGORITHM_VERSION, "model": self.sha256 or self.name} | merging
 
-    def network(self) -> "nn.Module":
+    def network(self) -> "Network":
         """The torch module that maps frames and their exposures to frames."""
         from .. import weights
         from .compact import Compact
         from .resem import ResEM
         from .tonemap import ToneMap
+        from .two_stage import TwoStage
 
         if self.weights is not None:
-            return weights.load(self.weights, self.name, "enhancer", {"compact": Compact, "resem": ResEM})
+            architectures = {"compact": Compact, "two-stage": TwoStage, "resem": ResEM}
+            return weights.load(self.weights, self.name, "enhancer", architectures)
         if self.name != "tone-map":
             raise InputError(f"{self.name}: this model is not a network; choose {', '.join(SHIPPED)} or tone-map")
         return ToneMap()
@@ -60,6 +64,16 @@ class Model:
         return TorchEngine(self.network(), device, threads=threads, frames=frames)
 
 
-def find_model(model: PathLike) -> Model:
-    """A model by its name, or from a weights file."""
-    return Model(*find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS))
+def _merges(weights: bytes | None) -> bool:
+    try:
+        return weights is not None and read_header(weights)["arguments"]["merges"]
+    except (KeyError, TypeError, ValueError):  # loading the weights names any fault
+        return False
+
+
+def find_model(model: PathLike, temporal: Denoise = "auto") -> Model:
+    """A model by its name, or from a weights file. Only one trained on merged frames gets them unasked."""
+    if temporal not in get_args(Denoise):
+        raise InputError(f"temporal {temporal!r}: unknown; choose {', '.join(get_args(Denoise))}")
+    name, weights = find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS)
+    return Model(name, weights, "off" if temporal == "auto" and not _merges(weights) else temporal)

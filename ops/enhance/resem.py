@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from .compact import describe, perceptron
 from .exposure import MEAN, STEP
+from .network import Network
 
 
 def _encoder(inputs: int, outputs: int) -> nn.Sequential:
@@ -22,11 +23,11 @@ def _sub_pixel(inputs: int, outputs: int, size: int) -> nn.Sequential:
     return nn.Sequential(conv, nn.PixelShuffle(2))
 
 
-class ResEM(nn.Module):
-    """Frames (N, H, W, 1 or 3) in 0–1 and their exposure vectors in; enhanced frames out."""
+class ResEM(Network):
+    margin = 80
 
     def __init__(self, widths: tuple[int, ...] = (24, 48, 64, 96)) -> None:
-        super().__init__()
+        super().__init__(widths=list(widths))
         self.widths = list(widths)
         self.modulation = perceptron(48, 2 * sum(widths) + 1)
         self.down = nn.ModuleList(_encoder(*pair) for pair in pairwise((3, *widths)))

@@ -1,9 +1,10 @@
 """The first stage: adaptive tone mapping, eqs 2–4 of the two-stage paper."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .exposure import LOG_MEAN, LUMA, PEAK, STEP
+from .network import Network
 
 
 def luminance(frames: Tensor) -> Tensor:
@@ -19,7 +20,7 @@ def tone_gain(luma: Tensor, log_mean: Tensor, white: Tensor) -> Tensor:
     return torch.log(relative + 1) / (relative * (log_mean * torch.log1p(white / log_mean)))  # eq. 3
 
 
-class ToneMap(nn.Module):
+class ToneMap(Network):
     """Stage one alone. It has no weights and does not denoise."""
 
     def forward(self, frames: Tensor, exposure: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from ..describe.described import Described
 from ..sources.recording import Block, Packet, Reader, Survey
 from ..storage import Entry, Location
 from ..threads import Threads
+from ..treatment import Subject
 
 PARTS = ".tapetum-parts"
 
@@ -41,6 +42,7 @@ class Item:
     chosen: bool  # whether it is a frame to treat
     picture: Picture | None = None
     exposure: np.ndarray | None = None
+    subject: Subject | None = None  # what the engine is to get
     pixels: np.ndarray | None = None  # None if the frame needs no change
     problem: str | None = None  # why it is rejected
     small: np.ndarray | None = None  # the frame as it is described

@@ -5,6 +5,9 @@ import os
 from tapetum.catalog.manifests import Manifests, Record
 from tapetum.catalog.store import Store
 from tapetum.flows import enhance
+from tapetum.ops import weights
+from tapetum.ops.enhance.compact import Compact
+from tapetum.ops.enhance.models import find_model
 from tapetum.ops.storage import locate
 from tests import datasets
 
@@ -27,3 +30,10 @@ def test_the_keys_of_format_1_are_fixed(tmp_path, store, threads):
 def test_the_columns_of_format_1_are_fixed():
     identity = ("name", "key", "sha256", "size", "version", "run_id", "input", "input_size", "input_version")
     assert Record._fields == (*identity, "frames", "copied", "rejects", "damage")
+
+
+def test_compact_weights_without_the_merging_input_still_load_and_are_not_given_merged_frames(tmp_path):
+    (file := tmp_path / "old.safetensors").write_bytes(weights.dump(Compact(), "compact", {"widths": [16, 32, 48]}, {}))
+    model = find_model(file)
+    assert model.identity() == {"enhance": 1, "model": model.sha256}
+    assert model.network().state_dict()["refiner.modulation.0.weight"].shape == (32, 18)

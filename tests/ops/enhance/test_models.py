@@ -8,13 +8,13 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 
 from tapetum.ops.enhance import tiles
 from tapetum.ops.enhance.engine import TorchEngine
-from tapetum.ops.enhance.models import find_model
+from tapetum.ops.enhance.models import SHIPPED, find_model
 from tapetum.ops.enhance.tonemap import ToneMap
 from tapetum.ops.errors import TapetumError
-from tapetum.ops.weights import read_header
+from tapetum.ops.named_weights import read_header
 from tests.pictures import dark, difference, engine, lit, subject
 
-ENGINES = {name: engine(name) for name in ("compact", "resem", "tone-map", "clahe")}
+ENGINES = {name: engine(name) for name in ("compact", "two-stage", "resem", "tone-map", "clahe")}
 
 
 def test_tone_map_is_equations_2_to_4():
@@ -34,8 +34,9 @@ def test_the_shipped_model_restores_a_dark_scene_better_than_the_tone_map(fracti
     assert scores["compact"] > max(20, scores["tone-map"] + 3, scores["clahe"] + 3)
 
 
-def test_shipped_weights_are_small_and_say_how_they_were_made():
-    weights = find_model("compact").weights
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_weights_are_small_and_say_how_they_were_made(name):
+    weights = find_model(name).weights
     assert len(weights) < 5e6
     assert read_header(weights)["training"].keys() >= {"recipe", "steps", "seed", "photographs_sha256"}
 
@@ -61,6 +62,13 @@ def test_sixteen_bits_give_the_same_picture_in_finer_steps():
     assert len(np.unique(sixteen)) > 1000
 
 
+def test_a_frame_without_highlights_counts_as_dark_a_little_longer():
+    dull = (lit(0, 96, 128) * (68 / lit(0, 96, 128).mean()) * 0.5 + 35).astype(np.uint8).clip(0, 110)
+    with_window = cv2.rectangle(dull.copy(), (0, 0), (9, 9), (255,) * 3, -1)
+    lifted, same = ENGINES["compact"]([subject(dull), subject(with_window)])
+    assert (lifted.mean() > dull.mean() + 15, same) == (True, None)
+
+
 def test_a_lamp_in_view_does_not_leave_the_scene_dark():
     frame = dark(0, 200, 300)
     plain, with_lamp = ENGINES["compact"](
@@ -80,10 +88,10 @@ def test_tiles_cover_a_frame_once_within_the_limit(height, width, limit):
     assert (cover == 1).all()
 
 
-@pytest.mark.parametrize("name", ["compact", "resem"])
+@pytest.mark.parametrize("name", ["compact", "two-stage", "resem"])
 def test_tiles_leave_no_seams(name):
-    frame = subject((dark(0, 403, 517) * np.linspace(0.2, 1.5, 517)[:, None]).astype(np.uint8))
-    (small := engine(name)).max_pixels = tiles.SMALLEST
+    frame = subject((dark(0, 403, 1617) * np.linspace(0.2, 1.5, 1617)[:, None]).astype(np.uint8))
+    (small := engine(name)).max_pixels = (4 * find_model(name).network().margin) ** 2
     assert difference(small([frame])[0], ENGINES[name]([frame])[0]).max() <= 1
 
 
@@ -106,11 +114,11 @@ class SmallMemory(ToneMap):
         return super().forward(frames, exposure)
 
 
-@pytest.mark.parametrize(("memory", "batch", "tiled"), [(10**6, 8, False), (400_000, 2, False), (110_000, 1, True)])
+@pytest.mark.parametrize(("memory", "batch", "tiled"), [(10**6, 8, False), (200_000, 2, False), (50_000, 1, True)])
 def test_running_out_of_memory_shrinks_the_batch_then_tiles(memory, batch, tiled):
-    frames, model = [subject(dark(seed, 400, 400)) for seed in range(8)], SmallMemory(memory)
+    frames, model = [subject(dark(seed, 300, 300)) for seed in range(8)], SmallMemory(memory)
     results = TorchEngine(model, "cpu", threads=1, frames=8)(frames)
-    assert (model.shapes[0][0], model.shapes[0][1] < 400) == (batch, tiled)
+    assert (model.shapes[0][0], model.shapes[0][1] < 300) == (batch, tiled)
     assert difference(np.stack(results), np.stack(ENGINES["tone-map"](frames))).max() <= 1
 
 
