@@ -20,7 +20,7 @@ from .worker import ShardWorker, Workload
 
 _CORES_A_PROCESS = 4  # beside a GPU: one Python process cannot feed more codec threads than this
 _PROCESSES_A_GPU = 4
-_START_SECONDS = 900  # time for an autoscaler to bring a node
+START_SECONDS = 900  # time for an autoscaler to bring a node
 _FORWARDED = (
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_DEFAULT_REGION", "AWS_REGION"),
     *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED"),
@@ -136,7 +136,7 @@ class _RayPool:
     def __init__(self, handles: list[Any], setup: Any) -> None:
         self._setup = setup
         self._actors = [_Actor(handle, _call(handle.ready.remote(setup), "starting")) for handle in handles]
-        self._deadline = time.monotonic() + _START_SECONDS
+        self._deadline = time.monotonic() + START_SECONDS
         self._restarts = 3 * len(handles)
 
     def _ready(self) -> list[_Actor]:

@@ -1,42 +1,56 @@
-"""From photographs, or from two traversals of one route, to DSPFormer's weights file."""
+"""Setting up DSPFormer to learn, from photographs or from two traversals of one route."""
 
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-import torch
-
-from .. import weights
+from ..describe.backbone import find_backbone
 from ..describe.dinov2 import Dinov2
 from ..describe.dspformer import DSPFormer
 from ..describe.models import Descriptor
 from ..enhance.models import Model
-from ..errors import InputError
+from ..index.truth import Truth
+from ..sources import open_source
+from ..storage import Location, PathLike
+from ..threads import Threads, usable_cores
 from . import dspformer_recipe
-from .places import Places
-from .trainer import Course
+from .course import Course, Lesson
+from .photographs import Footage, load_footage
+from .places import Places, imagined_places, revisited_places
+from .trainer import Trainer
 
 
-def train_descriptor(
-    places: Places,
-    photographs: Sequence[np.ndarray],
-    course: Course,
-    start: Descriptor | None,
-    enhancer: Model | None,
-    backbone: bytes,
-    on_place: Callable[[int, int], None],
-) -> bytes:
-    """The backbone sees each view once. `photographs` are what the places were made from."""
-    torch.manual_seed(course.seed)
-    model = DSPFormer() if start is None else start.network()
-    if not isinstance(model, DSPFormer):
-        raise InputError(f"{start and start.name}: not a DSPFormer; start from one, or from nothing")
-    frozen, front = Dinov2(backbone).to(course.device), enhancer and enhancer.network().to(course.device)
-    seen = []
-    for views in places.views:
-        seen.append([dspformer_recipe.see(view, frozen, front, course.device) for view in views])
-        on_place(len(seen), len(places.same))
-    model.to(course.device)
-    phases = dspformer_recipe.phases(model, seen, places.same, course.steps, course.seed, fine=start is not None)
-    training = course.run(phases, photographs, start and start.weights)
-    training |= {"places": len(seen), "enhancer": enhancer and (enhancer.sha256 or enhancer.name)}
-    return weights.dump(model, "dspformer", {"width": model.width}, training)
+@dataclass(frozen=True, kw_only=True)
+class DescriptorCourse(Course):
+    revisit: Location | None
+    truth: Truth
+    places: int
+    enhancer: Model | None
+    backbone: PathLike | None
+
+    def settings(self) -> dict[str, Any]:
+        enhancer = self.enhancer and (self.enhancer.sha256 or self.enhancer.name)
+        return super().settings() | {"places": self.places, "enhancer": enhancer, **vars(self.truth)}
+
+    def _places(self) -> tuple[Places, Footage]:
+        source = open_source(self.source)
+        if self.revisit is None:
+            footage = load_footage(source)
+            return imagined_places(footage.lit, self.places, self.seed), footage
+        with Threads(usable_cores()) as threads:
+            places = revisited_places(source, open_source(self.revisit), self.truth, self.places, self.seed, threads)
+        return places, Footage([views[0].frame for views in places.views], [views[1].frame for views in places.views])
+
+    def prepare(self, trainer: Trainer) -> Lesson:
+        """The backbone sees each view once."""
+        device = trainer.device
+        model = DSPFormer() if self.start is None else Descriptor("--start", self.start).network()
+        assert isinstance(model, DSPFormer)
+        places, footage = self._places()
+        backbone = Dinov2(find_backbone(self.backbone)).to(device)
+        enhancer, seen = self.enhancer and self.enhancer.network().to(device), []
+        for views in places.views:
+            seen.append([dspformer_recipe.see(view, backbone, enhancer, device) for view in views])
+            trainer.on_progress("describing places", len(seen), len(places.same))
+        fine = self.start is not None
+        phases = dspformer_recipe.phases(model.to(device), seen, places.same, self.steps, trainer.rng, fine=fine)
+        return Lesson(model, {"width": model.width}, phases, footage)

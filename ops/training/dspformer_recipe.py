@@ -60,10 +60,15 @@ def _as_seen_from(values: Tensor, grids: Tensor, mode: str = "bilinear") -> Tens
 
 
 def phases(
-    model: DSPFormer, places: Sequence[Sequence[Seen]], same: np.ndarray, steps: int, seed: int, *, fine: bool = False
+    model: DSPFormer,
+    places: Sequence[Sequence[Seen]],
+    same: np.ndarray,
+    steps: int,
+    rng: np.random.Generator,
+    *,
+    fine: bool = False,
 ) -> list[Phase]:
     """A place's first view is its reference. `same` marks the pairs of places too close to be told apart."""
-    rng = np.random.default_rng(seed)
     device = model.dials.device
     # The re-ranker learns how far to trust the pyramid, so it must see places that the pyramid has not.
     taught = len(places) - len(places) // 10 * 2
@@ -172,6 +177,6 @@ def phases(
     pyramid = nn.ModuleList([model, painter])
     return [
         Phase("pyramid", pyramid, pyramid_loss, steps, 3e-4 if fine else 1.5e-3, weight_decay=0.08),
-        Phase("local features", model.reranker.project, matching_loss, steps, _LOCAL_RATE),
-        Phase("re-ranker", model.reranker, reranker_loss, steps, 3e-3 if fine else 2e-2),
+        Phase("local features", model.reranker.project, matching_loss, 4 * steps, _LOCAL_RATE),
+        Phase("re-ranker", model.reranker, reranker_loss, 2 * steps, 3e-3 if fine else 2e-2),
     ]

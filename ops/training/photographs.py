@@ -1,9 +1,12 @@
-"""The well-lit frames of a source, in memory and ready to darken."""
+"""The lit and the dark frames of sources, in memory and ready to train on."""
+
+import hashlib
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
-from ..enhance.exposure import MEAN, measure
+from ..enhance.exposure import MEAN, PEAK, measure
 from ..errors import BadFrameError, InputError
 from ..sources import Source
 from ..sources.recording import Packet, Reader
@@ -15,33 +18,52 @@ _LONGEST_SIDE = 1024
 _LIT = 0.15  # mean luminance
 
 
-def _photograph(reader: Reader, packet: Packet) -> np.ndarray | None:
+@dataclass
+class Footage:
+    lit: list[np.ndarray]  # 8-bit colour
+    dark: list[np.ndarray] = field(default_factory=list)  # colour, of their own depth
+    skipped: int = 0  # as too dark, too light, tiny or damaged
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for frame in self.lit + self.dark:
+            digest.update(frame.tobytes())
+        return digest.hexdigest()
+
+
+def _usable(reader: Reader, packet: Packet, lit: bool, side: int) -> np.ndarray | None:
     try:
         pixels = reader.decode(packet).pixels
     except BadFrameError:
         return None
-    if (scale := _LONGEST_SIDE / max(pixels.shape)) < 1 and min(pixels.shape[:2]) >= SIDE:
+    if not lit:  # cut, not scaled: scaling would change the noise
+        top, left = (max(0, (length - _LONGEST_SIDE) // 2) for length in pixels.shape[:2])
+        pixels = pixels[top : top + _LONGEST_SIDE, left : left + _LONGEST_SIDE].copy()
+    elif (scale := _LONGEST_SIDE / max(pixels.shape)) < 1 and min(pixels.shape[:2]) >= side:
         pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    if min(pixels.shape[:2]) < SIDE or measure(pixels)[MEAN] < _LIT:
+    if min(pixels.shape[:2]) < side or ((exposure := measure(pixels))[MEAN] >= _LIT) != lit or not exposure[PEAK]:
         return None
-    pixels = pixels if pixels.itemsize == 1 else cv2.convertScaleAbs(pixels, alpha=1 / 257)
+    pixels = cv2.convertScaleAbs(pixels, alpha=1 / 257) if lit and pixels.itemsize == 2 else pixels
     return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
 
 
-def load_photographs(source: Source) -> tuple[list[np.ndarray], int]:
-    """8-bit colour photographs, and how many frames were skipped as dark, tiny or damaged."""
+def _load(source: Source, *, lit: bool, side: int) -> tuple[list[np.ndarray], int]:
     loaded: list[np.ndarray | None] = []
     with Threads(usable_cores()) as threads:
         surveys = [recording.survey(threads) for recording in source.recordings]
         share = max(1, MOST // len(surveys))
         for survey in surveys:
             cameras = [name for name, stream in survey.streams.items() if stream.camera]
-            loaded += threads.compute(
-                lambda packet, reader=survey.reader: _photograph(reader, packet), survey.sample(cameras, share, threads)
-            )
-    photographs = [pixels for pixels in loaded if pixels is not None]
-    if not photographs:
-        raise InputError(
-            f"{source.location}: no well-lit image of {SIDE}×{SIDE} or more; training darkens lit images itself"
-        )
-    return photographs, len(loaded) - len(photographs)
+            packets = survey.sample(cameras, share, threads)
+            loaded += threads.compute(lambda packet, reader=survey.reader: _usable(reader, packet, lit, side), packets)
+    if not (frames := [pixels for pixels in loaded if pixels is not None]):
+        kind, remedy = ("well-lit", "training darkens lit images itself") if lit else ("dark", "leave --dark out")
+        raise InputError(f"{source.location}: no {kind} image of {side}×{side} or more; {remedy}")
+    return frames, len(loaded) - len(frames)
+
+
+def load_footage(lit: Source, dark: Source | None = None, side: int = SIDE) -> Footage:
+    """The two may be one source. Frames with a side shorter than `side` are skipped."""
+    bright, skipped = _load(lit, lit=True, side=max(side, SIDE))
+    dim, more = _load(dark, lit=False, side=max(side, SIDE)) if dark else ([], 0)
+    return Footage(bright, dim, skipped + more)

@@ -48,10 +48,15 @@ def _crop(photograph: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def phases(
-    model: ResEM, backbone: Dinov2, photographs: Sequence[np.ndarray], steps: int, seed: int, *, fine: bool = False
+    model: ResEM,
+    backbone: Dinov2,
+    photographs: Sequence[np.ndarray],
+    steps: int,
+    rng: np.random.Generator,
+    *,
+    fine: bool = False,
 ) -> list[Phase]:
     """`steps` through the backbone. A new model first gets half as many on pixels, the last tenth adversarial."""
-    rng = np.random.default_rng(seed)
     device = next(model.parameters()).device
     critic = Discriminator().to(device)
     critic_optimiser = torch.optim.Adam(critic.parameters(), 4e-4, betas=(0.0, 0.9))
@@ -60,7 +65,7 @@ def phases(
         return torch.from_numpy(np.stack(arrays).astype(np.float32) / white).to(device)
 
     def fresh() -> np.ndarray:
-        return _crop(photographs[rng.integers(len(photographs))], rng)
+        return _crop(photographs[int(rng.integers(len(photographs)))], rng)
 
     def restore(crops: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
         """The enhanced crops, and eq. 6 against the lit ones."""
@@ -104,6 +109,6 @@ def phases(
         return [Phase("deep features", model, lambda: feature_loss(4), steps, 2e-4)]
     return [
         Phase("pixels", model, lambda: restore([fresh() for _ in range(BATCH)])[1], max(1, steps * 9 // 20), 3e-3),
-        Phase("adversarial", model, adversarial_loss, max(1, steps // 20), 1e-4),
+        Phase("adversarial", model, adversarial_loss, max(1, steps // 20), 1e-4, helpers=(critic, critic_optimiser)),
         *tuning,
     ]

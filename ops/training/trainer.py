@@ -1,22 +1,23 @@
-"""The optimisation loop that every recipe shares."""
+"""The optimisation loop that every recipe shares. It can be killed at any moment, and carries on."""
 
-import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..weights import read_header
+from ..storage import Location
+from .checkpoint import Checkpoint, Position, Stateful
+
+SAVE_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
 class Phase:
-    """Some steps of AdamW on one part of a model. `loss` draws its own batch."""
+    """Some steps on one part of a model: by default AdamW, with warm-up and cosine decay. `loss` draws its batch."""
 
     name: str
     part: nn.Module
@@ -24,58 +25,62 @@ class Phase:
     steps: int
     learning_rate: float
     weight_decay: float = 1e-4
+    plain_adam: bool = False  # at a constant rate and unclipped, as the first paper has it
+    helpers: Sequence[Stateful] = ()  # whatever else learns along with it, such as a discriminator
 
+    def optimiser(self) -> torch.optim.Optimizer:
+        kind, betas = (torch.optim.Adam, (0.9, 0.999)) if self.plain_adam else (torch.optim.AdamW, (0.9, 0.99))
+        return kind(self.part.parameters(), self.learning_rate, betas, weight_decay=self.weight_decay, fused=True)
 
-def optimise(phase: Phase, on_step: Callable[[float], None]) -> float:
-    """Run a phase with warm-up and cosine decay; return the mean loss of its last tenth."""
-    parameters = list(phase.part.parameters())
-    optimiser = torch.optim.AdamW(parameters, betas=(0.9, 0.99), weight_decay=phase.weight_decay, fused=True)
-    losses = []
-    for step in range(phase.steps):
-        warm_up = min(1, (step + 1) / (0.02 * phase.steps))
-        decay = (1 + math.cos(math.pi * step / phase.steps)) / 2
-        optimiser.param_groups[0]["lr"] = phase.learning_rate * warm_up * decay
+    def step(self, optimiser: torch.optim.Optimizer, number: int) -> float:
         optimiser.zero_grad()
-        loss = phase.loss()
+        loss = self.loss()
         loss.backward()
-        nn.utils.clip_grad_norm_(parameters, 0.5)
+        if not self.plain_adam:
+            warm_up, decay = (
+                min(1, (number + 1) / (0.02 * self.steps)),
+                (1 + math.cos(math.pi * number / self.steps)) / 2,
+            )
+            optimiser.param_groups[0]["lr"] = self.learning_rate * warm_up * decay
+            nn.utils.clip_grad_norm_(self.part.parameters(), 0.5)
         optimiser.step()
-        losses.append(loss.item())
-        on_step(losses[-1])
-    last = losses[len(losses) * 9 // 10 :]
-    return sum(last) / len(last)
+        return loss.item()
 
 
-@dataclass(frozen=True)
-class Course:
-    """One training, whatever the recipe. After each step, `on_step` gets the total number."""
+@dataclass
+class Trainer:
+    """Recipes draw all their randomness from `rng`, so that a checkpoint holds it."""
 
-    recipe: str
-    steps: int
     seed: int
-    device: str
-    on_step: Callable[[int], None]
-    started: float = field(default_factory=time.monotonic)
+    device: str = "cpu"
+    checkpoint: Location | None = None
+    on_progress: Callable[[str, int, int], None] = lambda *_: None
+    on_save: Callable[[int], None] = lambda _step: None
+    resumed_at: int = 0
+    rng: np.random.Generator = field(init=False)
 
-    def run(self, phases: Sequence[Phase], photographs: Sequence[np.ndarray], start: bytes | None) -> dict[str, Any]:
-        """Returns the provenance that goes into the weights' header."""
-        total = sum(phase.steps for phase in phases)
-        losses = {phase.name: round(optimise(phase, lambda _: self.on_step(total)), 5) for phase in phases}
-        digest = hashlib.sha256()
-        for photograph in photographs:
-            digest.update(photograph.tobytes())
-        training = {
-            "recipe": self.recipe,
-            "steps": self.steps,
-            "seed": self.seed,
-            "photographs": len(photographs),
-            "photographs_sha256": digest.hexdigest(),
-            "losses": losses,
-            "device": self.device,
-            "threads": torch.get_num_threads(),
-            "torch": torch.__version__,
-            "seconds": round(time.monotonic() - self.started),
-        }
-        if start:
-            training["start"] = {"sha256": hashlib.sha256(start).hexdigest(), **read_header(start)["training"]}
-        return training
+    def __post_init__(self) -> None:
+        torch.manual_seed(self.seed)
+        self.rng = np.random.default_rng(self.seed)
+
+    def run(self, phases: Sequence[Phase]) -> dict[str, float]:
+        """Returns each phase's mean loss over its last tenth."""
+        optimisers = [phase.optimiser() for phase in phases]
+        learners = [*optimisers, *(one for phase in phases for one in (phase.part, *phase.helpers))]
+        saved = self.checkpoint and Checkpoint(self.checkpoint, learners, self.rng)
+        done, losses = saved.restore() if saved else Position(0, {})
+        self.resumed_at, total, before, last_saved = done, sum(phase.steps for phase in phases), 0, time.monotonic()
+        for phase, optimiser in zip(phases, optimisers, strict=True):
+            for number in range(done - before, phase.steps):
+                loss, first_counted = phase.step(optimiser, number), phase.steps * 9 // 10
+                if number >= first_counted:
+                    losses[phase.name] = losses.get(phase.name, 0) + loss / (phase.steps - first_counted)
+                done += 1
+                if done == total or time.monotonic() > last_saved + SAVE_SECONDS:
+                    if saved:
+                        saved.save(Position(done, losses))
+                    self.on_save(done)
+                    last_saved = time.monotonic()
+                self.on_progress("steps", done, total)
+            before += phase.steps
+        return {phase.name: round(losses[phase.name], 5) for phase in phases}

@@ -1,11 +1,15 @@
 import hashlib
 
+import numpy as np
+import psutil
 import pytest
+from safetensors.numpy import load_file
 
 from tapetum.catalog import queries
 from tapetum.flows import enhance, train_enhancer
 from tapetum.ops.enhance.models import find_model
-from tapetum.ops.weights import read_header
+from tapetum.ops.named_weights import read_header
+from tapetum.ops.training import trainer
 from tests.pictures import dark, dark_folder, lit, load, save
 
 
@@ -55,3 +59,56 @@ def test_resem_goes_through_every_phase_and_enhances(photographs, tmp_path):
     assert list(result.losses) == ["pixels", "adversarial", "shallow features", "deep features"]
     enhance(dark_folder(tmp_path / "in", 1), tmp_path / "out", model=result.weights)
     assert load(tmp_path / "out/0000.png").mean() > 60
+
+
+def test_two_stage_trains_on_unpaired_footage_and_is_distilled(photographs, tmp_path, tapetum):
+    options = ("--dark", photographs, "--width", 2, "--batch", 2, "--crop", 32, "--steps", 2, "--json")
+    result = tapetum(
+        "train", "enhancer", photographs, tmp_path / "a.safetensors", "--recipe", "two-stage", *options
+    ).json
+    assert (result["photographs"], result["dark_frames"]) == (4, 1)
+    assert load(f"{result['samples']}/0000002.jpg").shape == (512, 256, 3)
+    first, later = (
+        train_enhancer(
+            photographs, tmp_path / f"{steps}.safetensors", dark=photographs, teacher="two-stage", steps=steps
+        )
+        for steps in (1, 25)
+    )
+    assert later.losses["distillation"] < 0.8 * first.losses["distillation"]
+
+
+def test_a_killed_training_carries_on_to_the_same_weights(photographs, tmp_path, monkeypatch):
+    def interrupt(_stage, done, _total):
+        if done == 4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(trainer, "SAVE_SECONDS", 0)
+    whole = train_enhancer(photographs, tmp_path / "whole.safetensors", steps=8, dark=photographs)
+    with pytest.raises(KeyboardInterrupt):
+        train_enhancer(photographs, tmp_path / "cut.safetensors", steps=8, dark=photographs, progress=interrupt)
+    resumed = train_enhancer(photographs, tmp_path / "cut.safetensors", steps=8, dark=photographs)
+    assert (whole.resumed_at, resumed.resumed_at, resumed.losses) == (0, 4, whole.losses)
+    first, second = (load_file(result.weights) for result in (whole, resumed))
+    assert all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def test_a_ray_worker_trains_and_another_takes_over_when_it_is_killed(photographs, tmp_path):
+    killed = []
+
+    def kill_once(stage, _done, _total):
+        if stage == "steps" and not killed:
+            killed.extend(
+                c for c in psutil.Process().children(recursive=True) if "TrainingActor" in " ".join(c.cmdline())
+            )
+            killed[0].kill()
+
+    result = train_enhancer(photographs, tmp_path / "mine.safetensors", steps=16, executor="ray", progress=kill_once)
+    assert (len(killed), queries.show(result.run_id)["executor"]) == (1, "ray")
+    assert find_model(result.weights).network().arguments["merges"]
+
+
+def test_options_of_another_recipe_are_refused(photographs, tmp_path, refused):
+    command = ("train", "enhancer", photographs, tmp_path / "mine.safetensors")
+    assert "not for --recipe compact" in refused(*command, "--width", 8)
+    assert "not a resem model" in refused(*command, "--recipe", "resem", "--start", "compact")
+    assert "no weights" in refused(*command, "--start", "clahe")
