@@ -1,40 +1,44 @@
-"""PSNR and SSIM of each model on a folder of pairs, whose `low` and `high` hold files of the same names."""
+"""Each model's scores on folders of pairs, whose `low` and `high` hold the same names, and on unpaired sets."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
-import cv2
-import torch
-
-from tapetum.flows import enhance
-from tapetum.ops.metrics.fidelity import psnr, ssim
+from tapetum.flows import enhance, score
 
 from .harness import row
 
 
-def scores(results: Path, references: Path) -> torch.Tensor:
-    """(pairs, 2)"""
-    pairs = (
-        [torch.from_numpy(cv2.imread(str(folder / file.name)))[None] / 255 for folder in (results, references)]
-        for file in sorted(references.iterdir())
-    )
-    return torch.stack([torch.cat([psnr(*pair), ssim(*pair)]) for pair in pairs])
+def cells(model: str, options: argparse.Namespace, folder: Path) -> list[str]:
+    def scored(source: Path, metrics: str, reference: Path | None = None):  # noqa: ANN202
+        result = source if model == "input" else Path(tempfile.mkdtemp(dir=folder))
+        if model != "input":
+            enhance(source, result, model=model, store=folder / "store")
+        return score(result, reference=reference, metrics=metrics, niqe=options.niqe, store=folder / "store")
+
+    dark = scored(options.pairs / "low", "fidelity,niqe,sift", options.pairs / "high")
+    lit = [one["psnr"] for one in scored(options.pairs / "high", "fidelity", options.pairs / "high").each]
+    figures = [f"{dark.psnr:.2f} / {dark.ssim:.3f}", f"{dark.niqe:.2f}", f"{100 * dark.match_rate:.1f}%"]
+    figures.append(f"{sum(value >= 100 for value in lit)} copied; {min(lit):.1f}")
+    for pairs in options.more_pairs:
+        more = scored(pairs / "low", "fidelity", pairs / "high")
+        figures.append(f"{more.psnr:.2f} / {more.ssim:.3f}")
+    return figures + [f"{scored(unpaired, 'niqe').niqe:.2f}" for unpaired in options.unpaired]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs", type=Path)
-    parser.add_argument("--models", nargs="+", default=["compact", "tone-map", "clahe"])
+    parser.add_argument("--niqe", type=Path, required=True, help="NIQE's parameters")
+    parser.add_argument("--more-pairs", type=Path, nargs="*", default=[], help="for PSNR and SSIM alone")
+    parser.add_argument("--unpaired", type=Path, nargs="*", default=[], help="for NIQE alone")
+    parser.add_argument("--models", nargs="+", default=["input", "compact", "two-stage", "resem", "tone-map", "clahe"])
     options = parser.parse_args()
-    row("model", "PSNR", "SSIM", "lit images unchanged", "their least PSNR")
+    others = (folder.name for folder in options.more_pairs + options.unpaired)
+    row("model", "PSNR / SSIM", "NIQE", "match rate", "lit images; least PSNR", *others)
     for model in options.models:
         with tempfile.TemporaryDirectory() as name:
-            for side in ("low", "high"):
-                enhance(options.pairs / side, Path(name, side), model=model, store=Path(name, "store"))
-            dark, lit = (scores(Path(name, side), options.pairs / "high") for side in ("low", "high"))
-        decibels, similarity = dark.mean(0).tolist()
-        row(model, decibels, f"{similarity:.3f}", int((lit[:, 0] >= 100).sum()), lit[:, 0].min().item())
+            row(model, *cells(model, options, Path(name)))
 
 
 if __name__ == "__main__":

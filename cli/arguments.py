@@ -29,10 +29,14 @@ def _add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: a GPU if one works")
 
 
+def _add_prefect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--prefect", action="store_true", help="run as a Prefect flow even without PREFECT_API_URL")
+
+
 def _add_running(parser: argparse.ArgumentParser, *, workers: str) -> None:
     add = parser.add_argument
     add("--executor", choices=["auto", "local", "ray"], help="default: in this process if small, else Ray")
-    add("--prefect", action="store_true", help="run as a Prefect flow even without PREFECT_API_URL")
+    _add_prefect(parser)
     add("--workers", type=int, metavar="N", help=workers)
 
 
@@ -189,7 +193,15 @@ def _add_index(commands: Any) -> None:
 def _add_training(commands: Any) -> None:
     models = _command(commands, "train", "train a model").add_subparsers(required=True, metavar="MODEL")
     enhancer = _command(models, "enhancer", "train an enhancer on well-lit images", action="train_enhancer")
-    enhancer.add_argument("--recipe", choices=["compact", "resem"], type=str.lower, help="default: compact")
+    add = enhancer.add_argument
+    add("--recipe", choices=["compact", "two-stage", "resem"], type=str.lower, help="default: --start's, else compact")
+    add("--dark", metavar="SRC", help="your own dark footage; it need not match SRC")
+    add("--teacher", metavar="NAME|FILE", help="a model to distil into a compact one")
+    add("--width", type=int, metavar="N", help="two-stage: channels of the first layer (default: 32)")
+    add("--batch", type=int, metavar="N", help="two-stage: crops a step (default: 64)")
+    add("--crop", type=int, metavar="N", help="two-stage: their side (default: 128)")
+    add("--learning-rate", type=float, metavar="R", help="two-stage (default: 0.0001)")
+    add("--vgg", metavar="DIR", help="two-stage: VGG-16's folder (default: TAPETUM_VGG, else the hub)")
     descriptor = _command(models, "descriptor", "train DSPFormer and its re-ranker", action="train_descriptor")
     add = descriptor.add_argument
     add("--revisit", metavar="SRC", help="another traversal of SRC's route, by night for instance")
@@ -201,9 +213,11 @@ def _add_training(commands: Any) -> None:
         add("source", metavar="SRC", help="well-lit images; training darkens them itself")
         add("output", metavar="WEIGHTS", help="the .safetensors file to write")
         add("--start", metavar="NAME|FILE", help="a model to fine-tune")
-        add("--steps", type=int, metavar="N", help="default: as for the shipped model")
+        add("--steps", type=int, metavar="N", help="default: by the recipe")
         add("--seed", type=int, metavar="N", help="default: 0")
         add("--overwrite", action="store_true", help="replace WEIGHTS if it exists")
+        add("--executor", choices=["auto", "local", "ray"], help="default: on Ray if RAY_ADDRESS is set")
+        _add_prefect(parser)
         _add_backbone(parser)
         _add_device(parser)
 
@@ -217,7 +231,15 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND")
 
     enhance = _command(commands, "enhance", "brighten and denoise dark frames", action="enhance")
-    enhance.add_argument("--model", metavar="NAME|FILE", help="compact (default), resem, tone-map, clahe, or weights")
+    enhance.add_argument(
+        "--model", metavar="NAME|FILE", help="compact (default), two-stage, resem, tone-map, clahe, or weights"
+    )
+    enhance.add_argument(
+        "--temporal",
+        choices=["auto", "on", "off"],
+        type=str.lower,
+        help="denoise a sequence's frames with their neighbours (default: if they are noisy)",
+    )
     _add_processing(enhance)
     _add_device(enhance)
 
@@ -229,6 +251,13 @@ def build_parser() -> argparse.ArgumentParser:
     inspect = _command(commands, "inspect", "describe a source's streams, clocks and damage", action="inspect")
     inspect.add_argument("source", metavar="SRC", help="a file, folder or s3:// prefix")
     inspect.add_argument("--sample", type=int, metavar="N", help="frames to decode a stream; 0 for all (default: 32)")
+
+    add = _command(commands, "score", "measure image quality, features and flicker", action="score").add_argument
+    add("source", metavar="SRC", help="a file, folder or s3:// prefix")
+    add("--reference", metavar="REF", help="the same frames well lit, paired by name")
+    add("--niqe", metavar="FILE", help="NIQE's standard parameters, .npz or .mat (default: TAPETUM_NIQE)")
+    add("--metrics", metavar="A,B", help="of fidelity, niqe, sift, orb, flicker (default: all that apply)")
+    add("--topic", action="append", dest="topics", metavar="T", help="a stream to score; repeatable")
 
     _add_index(commands)
     _add_slam(commands)

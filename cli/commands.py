@@ -41,6 +41,8 @@ def _run_report(result: "RunResult") -> Report:
     lines = []
     if unchanged := result.metrics.get("unchanged"):
         lines.append(f"{unchanged:.0f} of those written needed no change")
+    if merged := result.metrics.get("merged"):
+        lines.append(f"{merged:.0f} were noisy, and denoised with their neighbours in time")
     if result.copied:
         lines.append(f"{result.copied} depth, mask, label or unchosen images copied byte for byte")
     return _finished(result, lines, result.output)
@@ -54,6 +56,14 @@ def enhance(**arguments: Any) -> Report:
 def darken(**arguments: Any) -> Report:
     with ProgressBar() as progress:
         return _run_report(flows.darken(**arguments, progress=progress))
+
+
+def score(**arguments: Any) -> Report:
+    with ProgressBar() as progress:
+        result = flows.score(**arguments, progress=progress)
+    flaws = _flaws(result.rejects, result.damage)
+    summary = {name: value for name, value in vars(result).items() if not isinstance(value, list)}
+    return Report(result, fields(summary), 3 if flaws else 0, flaws)
 
 
 def inspect(*, store: str | None = None, **arguments: Any) -> Report:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .indexing import index_build
     from .inspecting import inspect
     from .querying import PlaceIndex, index_query
+    from .scoring import score
     from .slam_gating import slam_gate, slam_promote
     from .slam_runs import slam_run
     from .slam_scoring import slam_score
@@ -31,6 +32,7 @@ __all__ = [
     "index_query",
     "index_remove",
     "inspect",
+    "score",
     "slam_gate",
     "slam_promote",
     "slam_run",
@@ -53,6 +55,7 @@ _MODULES = {
     "index_remove": "index_upkeep",
     "train_descriptor": "training",
     "inspect": "inspecting",
+    "score": "scoring",
     "slam_gate": "slam_gating",
     "slam_promote": "slam_gating",
     "slam_run": "slam_runs",

@@ -16,11 +16,18 @@ def _gaussian_rows(length: int, like: Tensor) -> Tensor:
     return (window / window.sum(1, keepdim=True)).to(like)
 
 
+def _windowed(values: Tensor) -> Tensor:
+    """Training's small crops go quickest through two matrix products, whose cost grows with the cube of a side."""
+    if max(values.shape[2:]) <= 128:
+        return _gaussian_rows(values.shape[2], values) @ (values @ _gaussian_rows(values.shape[3], values).T)
+    taps = _gaussian_rows(11, values).expand(values.shape[1], 1, 1, 11)
+    return torch.conv2d(torch.conv2d(values, taps, groups=len(taps)), taps.mT, groups=len(taps))
+
+
 def ssim(frames: Tensor, references: Tensor) -> Tensor:
     """Structural similarity (Wang et al., 2004) for each of (N, H, W, C) frames in 0–1."""
     x, y = frames.permute(0, 3, 1, 2).contiguous(), references.permute(0, 3, 1, 2).contiguous()
-    down, across = _gaussian_rows(x.shape[2], x), _gaussian_rows(x.shape[3], x).T
-    mean_x, mean_y, squares, product = (down @ (z @ across) for z in (x, y, x * x + y * y, x * y))
+    mean_x, mean_y, squares, product = map(_windowed, (x, y, x * x + y * y, x * y))
     mean_squares, mean_product = mean_x * mean_x + mean_y * mean_y, mean_x * mean_y
     brightness = (2 * mean_product + 0.01**2) / (mean_squares + 0.01**2)
     structure = (2 * (product - mean_product) + 0.03**2) / (squares - mean_squares + 0.03**2)
