@@ -82,7 +82,7 @@ def publish_stage(folder: Path) -> dict:
     started = time.perf_counter()
     with Threads(usable_cores()) as threads:
         version = Reviser(locate(folder / "index"), "benchmark", threads).revise()
-    return {"seconds": time.perf_counter() - started, "recorded": version.quantiser.recall}
+    return {"seconds": time.perf_counter() - started, "cpu": time.process_time(), "recorded": version.quantiser.recall}
 
 
 def search_stage(folder: Path) -> dict:
@@ -103,18 +103,18 @@ def stock_stage(folder: Path) -> dict:
     """Fast-scan PQ of 256 bytes a vector. It reads its vectors from our Parquet files."""
     index, (queries, bars) = locate(folder / "index"), np.load(folder / "truth.npz").values()
     batches, started = _batches(index), time.perf_counter()
-    lists = latest(index).quantiser.lists // 2
+    lists = latest(index).quantiser.lists // 4
     stock = faiss.index_factory(WIDTH, f"IVF{lists},PQ512x4fsr")
     stock.train(np.concatenate([c.descriptors(Converter(None)) for c in sample(batches, 40 * lists)], dtype=np.float32))
     for batch in batches:
         chunks = batch.chunks()
         for start in range(0, len(chunks), 16):
             stock.add(np.concatenate([c.descriptors(Converter(None)) for c in chunks[start : start + 16]], dtype="f4"))
-    results = {"name": f"IVF{lists},PQ512x4fsr", "seconds": time.perf_counter() - started}
+    results = {"name": f"IVF{lists},PQ512x4fsr", "seconds": time.perf_counter() - started, "cpu": time.process_time()}
     results["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     readers = Searcher(index, latest(index)).segments
     starts = np.cumsum([0, *(reader.segment.rows for reader in readers)])
-    for stock.nprobe in (8, 64):
+    for stock.nprobe in (4, 32):
         found, milliseconds = _per_query(lambda query: stock.search(query[None], TOP)[1][0], queries)
         right = 0
         for query, rows, bar in zip(queries, found, bars, strict=True):
@@ -137,11 +137,18 @@ def main() -> None:
         os.environ["TAPETUM_CACHE"] = f"{name}/cache"
         index, clusters, parts = locate(f"{name}/index"), Clusters(options.vectors), -(-options.vectors // PART)
         create(index)
-        row("step", "seconds", "MB", "ms a query", "recall@10")
+        row("step", "seconds", "CPU seconds", "MB", "ms a query", "recall@10")
         for step, some in (("build", range(parts)), ("append 1%", range(parts, parts + parts // 100))):
             describe(index, clusters, some, threads)
             done = timed(__spec__.name, "--stage", "publish", name)
-            row(step, done.printed["seconds"], done.megabytes, "", f"{done.printed['recorded']:.3f} recorded")
+            row(
+                step,
+                done.printed["seconds"],
+                done.printed["cpu"],
+                done.megabytes,
+                "",
+                f"{done.printed['recorded']:.3f} recorded",
+            )
         queries = clusters.draw(10**9, QUERIES)
         np.savez(
             f"{name}/truth.npz", queries, exact_similarities(_batches(index), queries, TOP, threads)[:, -1:] - 1e-6
@@ -151,6 +158,7 @@ def main() -> None:
             row(
                 step,
                 done.printed["opened"],
+                "",
                 done.megabytes,
                 done.printed["milliseconds"],
                 f"{done.printed['recall']:.3f}",
@@ -158,9 +166,16 @@ def main() -> None:
         print(latest(index).quantiser, len(latest(index).segments), "segments", flush=True)
         if not options.no_stock:
             stock = timed(__spec__.name, "--stage", "stock", name).printed
-            for probes in ("8", "64"):
+            for probes in ("4", "32"):
                 label = f"{stock['name']}, {probes} probes"
-                row(label, stock["seconds"], stock["megabytes"], stock[probes][0], f"{stock[probes][1]:.3f}")
+                row(
+                    label,
+                    stock["seconds"],
+                    stock["cpu"],
+                    stock["megabytes"],
+                    stock[probes][0],
+                    f"{stock[probes][1]:.3f}",
+                )
 
 
 if __name__ == "__main__":

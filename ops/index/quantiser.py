@@ -1,7 +1,8 @@
 """Compressed search: inverted lists of one-bit RaBitQ codes, shared by every segment of a generation.
 
-Vectors are routed to lists by their leading principal components alone, which makes filing one eight times
-cheaper. Its code is of the whole vector, if the memory budget allows.
+Vectors are routed to lists by their leading principal components alone, which makes filing one four times
+cheaper. They are whitened, or a few would decide, and split the frames of a place between lists.
+A vector's code is of the whole vector, if the memory budget allows.
 """
 
 import threading
@@ -19,7 +20,7 @@ from .gpu import faiss_gpu_problem
 
 EXACT_UP_TO = 50_000  # rows
 _FEWEST = 1024  # rows that are worth compressing, whatever the budget
-_ROUTING = 128  # dimensions
+_ROUTING = 256  # dimensions
 _OVERHEAD = 16  # bytes a vector: its id and two factors
 _STEP = 8192
 library: Any = faiss  # its stubs know neither the Python wrappers nor the GPU build
@@ -55,10 +56,11 @@ def _in_steps(index: Any, vectors: np.ndarray) -> Iterable[np.ndarray]:
     return (_transformed(index, vectors[start : start + _STEP]) for start in range(0, len(vectors), _STEP))
 
 
-def _principal(sample: np.ndarray, dimensions: int) -> Any:
+def _principal(sample: np.ndarray, dimensions: int, *, whitened: bool = False) -> Any:
     """A projection on the leading components. FAISS's PCA would keep all the others in its file."""
-    pca = library.PCAMatrix(sample.shape[1], dimensions)
-    pca.train(sample[:: -(-len(sample) // 16_384)].astype(np.float32))
+    pca, some = library.PCAMatrix(sample.shape[1], dimensions, -0.5 * whitened), sample[:: -(-len(sample) // 32_768)]
+    pca.epsilon = 1e-5 * len(some)  # its eigenvalues are sums over the sample
+    pca.train(some.astype(np.float32))
     projection = library.LinearTransform(sample.shape[1], dimensions, True)
     projection.A, projection.b, projection.is_trained = pca.A, pca.b, True
     return projection
@@ -75,9 +77,9 @@ class Quantiser:
     def train(cls, sample: np.ndarray, lists: int, dimensions: int, device: str) -> Self:
         gpu, width = device != "cpu" and faiss_gpu_problem() is None, sample.shape[1]
         routing = min(_ROUTING, width)
-        router = library.IndexPreTransform(_principal(sample, routing), library.IndexFlatL2(routing))
+        router = library.IndexPreTransform(_principal(sample, routing, whitened=True), library.IndexFlatL2(routing))
         reduced = np.concatenate(list(_in_steps(router, sample)))
-        means = library.Kmeans(routing, lists, niter=10, seed=0, min_points_per_centroid=1, gpu=gpu)
+        means = library.Kmeans(routing, lists, niter=6, spherical=True, seed=0, min_points_per_centroid=1, gpu=gpu)
         means.train(reduced)
         router.index.add(means.centroids)
         owners = means.assign(reduced)[1]

@@ -11,7 +11,19 @@ from .versions import Quantised, Version
 
 _QUERIES, _TOP = 200, 10
 _TARGET = 0.975  # above 0.95 by more than the error of so few queries
-_EFFORTS = [(8, 60), (8, 120), (16, 120), (16, 240), (32, 240), (32, 480), (64, 480), (128, 960), (256, 1920)]
+_EFFORTS = [
+    (6, 60),
+    (6, 120),
+    (8, 120),
+    (12, 120),
+    (16, 120),
+    (16, 240),
+    (32, 240),
+    (32, 480),
+    (64, 480),
+    (128, 960),
+    (256, 1920),
+]
 
 
 def _queries(batches: list[Batch]) -> np.ndarray:
