@@ -10,6 +10,7 @@ from .search import Searcher
 from .versions import Quantised, Version
 
 _QUERIES, _TOP = 200, 10
+_SCANNED = 8000  # codes at least, which take a millisecond: frames of places appended later are filed less surely
 _TARGET = 0.975  # above 0.95 by more than the error of so few queries
 _EFFORTS = [
     (6, 60),
@@ -56,7 +57,8 @@ def tuned(index: Location, version: Version, threads: Threads) -> Quantised:
     queries, searcher = _queries(batches), Searcher(index, version)
     bars = exact_similarities(batches, queries, _TOP, threads)[:, -1:] - 1e-6
     effort, recall = _EFFORTS[0], 0.0
-    for effort in _EFFORTS:
+    fewest = -(-_SCANNED * version.quantiser.lists // version.rows)
+    for effort in ((max(probes, fewest), candidates) for probes, candidates in _EFFORTS):
         found = np.array([searcher.search(query, _TOP, effort=effort).similarities for query in queries])
         if (recall := float((found >= bars).mean())) >= _TARGET:
             break

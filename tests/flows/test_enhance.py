@@ -212,7 +212,7 @@ def test_bad_weights(source, out, tmp_path, refused):
     for data, cause in cases.items():
         file.write_bytes(data)
         assert cause in refused("enhance", source, out, "--model", file)
-    assert "choose compact, tone-map, clahe" in refused("enhance", source, out, "--model", "compcat")
+    assert "choose compact, two-stage, resem, tone-map, clahe" in refused("enhance", source, out, "--model", "compcat")
     assert not out.exists()
 
 

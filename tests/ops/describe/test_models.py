@@ -77,13 +77,11 @@ def test_local_features_fit_in_16_kb_and_tell_a_frame_from_another(features):
 
 
 @torch.no_grad()
-def test_resem_brings_a_dark_frame_s_features_nearer_to_the_lit_ones(backbone, features):
-    frame = shrink(dark(0, 224, 392, 1 / 1000))
-    raw, restored = (
-        torch.cosine_similarity(backbone(enhanced([frame], model, "cpu")).layers[0][0], features.layers[-1][0]).mean()
-        for model in (None, find_model("resem").network())
-    )
-    assert restored > raw + 0.1
+def test_resem_finds_a_scene_under_the_read_noise():
+    scene, noise = lit(0, 224, 392), np.random.default_rng(0).normal(0, 2, (224, 392, 3))
+    frame = shrink(np.rint(scene * 0.02 + noise).clip(0).astype(np.uint8))
+    raw, restored = (enhanced([frame], model, "cpu").numpy().ravel() for model in (None, find_model("resem").network()))
+    assert np.corrcoef(restored, scene.ravel())[0, 1] > np.corrcoef(raw, scene.ravel())[0, 1] + 0.25
 
 
 def test_shipped_weights_are_small_and_say_how_they_were_made():
