@@ -1,5 +1,6 @@
 """Which frames show the same place: by their numbers in two traversals, or by their positions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,6 +26,17 @@ def _check_single(frames: Sequence[Placed], where: object, need: str) -> None:
         raise InputError(
             f"{where}: it has {count} traversals, and {need} needs one; use --radius with poses, or name one"
         )
+
+
+def _positions(file: Location) -> np.ndarray:
+    """If a header names x and y, its columns are taken by name: another may hold the frame's number."""
+    table = Table.read(file)
+    rows, first = table.matrix(), next(table.lines(), (1,))[0]
+    for line in table.text.splitlines()[: first - 1]:
+        names = re.findall(r"\w+", line.lower())
+        if len(names) == rows.shape[1] and {"x", "y"} <= set(names):
+            return rows[:, [names.index(axis) for axis in "xyz" if axis in names]]
+    return rows
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Truth:
                 raise InputError(f"{where}: its frames have no poses; give a file of positions, or use --tolerance")
             return np.array([frame.pose[:3] if frame.pose else [np.nan] * 3 for frame in frames])
         _check_single(frames, where, "a file of positions")
-        rows = Table.read(positions).matrix()
+        rows = _positions(positions)
         if rows.shape[1] not in (2, 3) or len(rows) != numbers.max() + 1:
             raise InputError(
                 f"{positions}: {len(rows)} rows of {rows.shape[1]} numbers, for the {numbers.max() + 1} frames of "

@@ -72,7 +72,7 @@ def test_eval_by_frames_by_positions_and_in_sequence(route, tmp_path, tapetum, r
     assert (result["recall"]["1"], len(result["recall"]), result["average_precision"]) == (1, 25, 1)
     assert queries.show(result["run_id"])["metrics"]["recall@1"] == 1
 
-    datasets.write(tmp_path / "day.csv", ["x;y", *(f"{10 * place};0" for place in range(PLACES))])
+    datasets.write(tmp_path / "day.csv", ["frame;Y;X", *(f"{place};0;{10 * place}" for place in range(PLACES))])
     datasets.write(tmp_path / "night.txt", ["0 1", "50 1", "999 1"])  # right, wrong, and nowhere near
     files = ("--positions", tmp_path / "night.txt", "--index-positions", tmp_path / "day.csv")
     result = tapetum(*command, "--radius", 2, *files, "--no-rerank", "--json").json
