@@ -252,12 +252,13 @@ def build_parser() -> argparse.ArgumentParser:
     inspect.add_argument("source", metavar="SRC", help="a file, folder or s3:// prefix")
     inspect.add_argument("--sample", type=int, metavar="N", help="frames to decode a stream; 0 for all (default: 32)")
 
-    add = _command(commands, "score", "measure image quality, features and flicker", action="score").add_argument
+    score = _command(commands, "score", "measure image quality, features and flicker", action="score")
+    add = score.add_argument
     add("source", metavar="SRC", help="a file, folder or s3:// prefix")
     add("--reference", metavar="REF", help="the same frames well lit, paired by name")
     add("--niqe", metavar="FILE", help="NIQE's standard parameters, .npz or .mat (default: TAPETUM_NIQE)")
     add("--metrics", metavar="A,B", help="of fidelity, niqe, sift, orb, flicker (default: all that apply)")
-    add("--topic", action="append", dest="topics", metavar="T", help="a stream to score; repeatable")
+    _add_topics(score)
 
     _add_index(commands)
     _add_slam(commands)

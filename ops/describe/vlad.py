@@ -23,9 +23,9 @@ def vlad(tokens: Tokens, centres: Tensor) -> Tensor:
     return functional.normalize(functional.normalize(offsets, dim=-1, eps=1e-4).flatten(1))
 
 
-def fit_centres(tokens: Tokens, count: int, seed: int = 0) -> Tensor:
+def fit_centres(tokens: Tokens, count: int) -> Tensor:
     """Seeded k-means over the tokens that carry weight."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(0)
     vectors = tokens.vectors[tokens.weights > 0]
     vectors = vectors[torch.randperm(len(vectors), generator=generator)[:_SAMPLE]]
     centres = vectors[torch.arange(count) % len(vectors)]

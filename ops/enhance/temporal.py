@@ -27,6 +27,10 @@ def reach(exposure: np.ndarray, *, forced: bool = False) -> int:
     return int(np.clip(np.ceil(MOST * share), 2 if forced else 0, MOST))
 
 
+def _guide_factor(pixels: np.ndarray) -> int:
+    return max(1, round(max(pixels.shape[:2]) / _GUIDE_WIDTH))
+
+
 class Guide(NamedTuple):
     """A small, smooth copy of a frame, on which motion is measured."""
 
@@ -43,8 +47,7 @@ class Neighbour:
 
     def guide(self) -> Guide:
         if self._guide is None:
-            height, width = self.pixels.shape[:2]
-            factor = max(1, round(max(height, width) / _GUIDE_WIDTH))
+            factor = _guide_factor(self.pixels)
             small = cv2.resize(self.pixels.astype(np.float32), None, None, 1 / factor, 1 / factor, cv2.INTER_AREA)
             small = small if small.ndim == 2 else cv2.transform(small, np.full((1, 3), 1 / 3))
             # Diagonal differences hold little of a scene. A Gaussian divides white noise by 2√π σ.
@@ -57,7 +60,7 @@ class Neighbour:
 
 def can_merge(pixels: np.ndarray) -> bool:
     """Whether its guide is large enough to find motion in."""
-    return min(pixels.shape[:2]) >= _SMALLEST * max(1, round(max(pixels.shape[:2]) / _GUIDE_WIDTH))
+    return min(pixels.shape[:2]) >= _SMALLEST * _guide_factor(pixels)
 
 
 def _grid(height: int, width: int) -> np.ndarray:

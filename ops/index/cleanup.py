@@ -16,7 +16,7 @@ def delete_unused(index: Location, grace: float, threads: Threads) -> int:
     entries = list(index.walk())
     waiting = {batch.frames_name.removesuffix(".parquet") for batch in Batch.pending(index)}
     version = latest(index)
-    needed, read = set(), set()
+    present, needed, read = {entry.name for entry in entries}, set(), set()
     while True:
         needed.update(file.name for file in version.files())
         for segment in version.segments:
@@ -29,7 +29,7 @@ def delete_unused(index: Location, grace: float, threads: Threads) -> int:
         if version.published <= horizon or not version.number:
             break
         earlier = read_version(index, version.number - 1)
-        if not {file.name for file in earlier.files()} <= {entry.name for entry in entries}:
+        if not {file.name for file in earlier.files()} <= present:
             break  # a shorter grace has cleared it away already
         version = earlier
 
