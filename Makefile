@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/tapetum demo
 
 test: install
-	PATH="$(CURDIR)/.tools/seaweedfs/bin:$$PATH" $(BIN)/pytest
+	PATH="$(CURDIR)/.tools/seaweedfs/bin:$(CURDIR)/.tools/compose/bin:$$PATH" $(BIN)/pytest
 
 lint: install
 	$(BIN)/ruff check .

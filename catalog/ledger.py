@@ -10,6 +10,15 @@ from ..ops.threads import Threads
 from .manifests import Manifests, Record
 
 
+def sha256_of(file: Location) -> str | None:
+    """None if it is not there."""
+    try:
+        with file.open() as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # pyright: ignore[reportArgumentType]
+    except MissingFileError:
+        return None
+
+
 class Ledger:
     def __init__(self, destination: Location, files: Iterable[Entry], manifests: Manifests, threads: Threads) -> None:
         self._destination = destination
@@ -31,11 +40,7 @@ class Ledger:
         candidates = [r for r in self._records.get(file.name, ()) if r.sha256 and r.size == file.size]
         if not candidates:
             return None
-        try:
-            with (self._destination / file.name).open() as stream:
-                sha256 = hashlib.file_digest(stream, "sha256").hexdigest()  # pyright: ignore[reportArgumentType]
-        except MissingFileError:
-            return None
+        sha256 = sha256_of(self._destination / file.name)
         matches = [record._replace(version=file.version) for record in candidates if record.sha256 == sha256]
         self.recognised += matches[-1:]
         return sha256 if matches else None

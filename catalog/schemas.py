@@ -65,10 +65,36 @@ TABLES = {
             "recorded": _TIME,
         }
     ),
+    "logs": pa.schema(
+        {
+            **dict.fromkeys(("run_id", "output", "log", "identity", "stage", "version", "status", "reason"), _TEXT),
+            **dict.fromkeys(("frames", "written", "rejected", "bytes_read", "bytes_written"), _COUNT),
+            **dict.fromkeys(("seconds", "coverage", "ate_rmse_m"), pa.float64()),
+            "witness": _TEXT,
+            "recorded": _TIME,
+        }
+    ),
+    "samples": pa.schema(
+        {
+            **dict.fromkeys(("run_id", "log", "stream", "name"), _TEXT),
+            **dict.fromkeys(("number", "time"), _COUNT),
+            **dict.fromkeys(("brightness_before", "brightness_after"), pa.float64()),
+            **dict.fromkeys(("features_before", "features_after"), _COUNT),
+            "picture": _TEXT,
+        }
+    ),
 }
 
 # The views make appends idempotent: a row written twice is seen once, and a run's end replaces its start.
 VIEWS = {name: f"SELECT DISTINCT * FROM {name}_log" for name in TABLES} | {
     "runs": "SELECT * EXCEPT (rank) FROM (SELECT *, row_number() OVER "
-    "(PARTITION BY run_id ORDER BY finished DESC NULLS LAST) AS rank FROM runs_log) WHERE rank = 1"
+    "(PARTITION BY run_id ORDER BY finished DESC NULLS LAST, length(settings) DESC) AS rank FROM runs_log) "
+    "WHERE rank = 1"
 }
+
+
+def no_rows(name: str) -> str:
+    """A query that stands in for a table that the store does not have yet."""
+    kinds = {_TEXT: "VARCHAR", _COUNT: "BIGINT", _TIME: "TIMESTAMP", pa.float64(): "DOUBLE"}
+    columns = (f'CAST(NULL AS {kinds[field.type]}) AS "{field.name}"' for field in TABLES[name])
+    return f"SELECT {', '.join(columns)} WHERE false"

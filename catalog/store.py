@@ -46,8 +46,17 @@ class Store:
     def manifests(self, destination: Location) -> Location:
         return self.location / "manifests" / hashlib.sha256(str(destination).encode()).hexdigest()[:24]
 
+    def weights(self, sha256: str) -> Location:
+        return self.location / "weights" / f"{sha256}.safetensors"
+
+    def kept_weights(self, sha256: str) -> bytes:
+        file = self.weights(sha256)
+        if file.stat() is None or hashlib.sha256(weights := file.read()).hexdigest() != sha256:
+            raise InputError(f"{file}: these pinned weights are missing or damaged; restore them, or pass --upgrade")
+        return weights
+
     def keep_weights(self, weights: bytes) -> None:
         """Keep a copy under its hash, so that any result can be made again after an upgrade."""
-        file = self.location / "weights" / f"{hashlib.sha256(weights).hexdigest()}.safetensors"
+        file = self.weights(hashlib.sha256(weights).hexdigest())
         if file.stat() is None:
             file.write(weights)

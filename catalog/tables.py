@@ -5,20 +5,23 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
-from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
 from ..ops.errors import InputError, TapetumError
 from ..ops.storage import S3Path
-from .schemas import TABLES, VIEWS
+from .schemas import TABLES, VIEWS, no_rows
 from .store import Store
 
 Row = dict[str, Any]
 Result = TypeVar("Result")
 _COMPACT_EVERY = 100  # commits
+_VACUUM_HOURS = 24  # for which files that were merged away stay, for readers under way
+_LATER = ("logs", "samples")  # tables that a store gets with their first row
 
 
 def _one_line(error: Exception) -> str:
@@ -37,8 +40,18 @@ class Catalog:
     def _options(self) -> dict[str, str] | None:
         return self.store.location.settings() if isinstance(self.store.location, S3Path) else None
 
-    def _table(self, name: str) -> DeltaTable:
-        return DeltaTable(str(self.store.table(name)), storage_options=self._options())
+    def _create(self, name: str) -> DeltaTable:
+        return DeltaTable.create(
+            str(self.store.table(name)), TABLES[name], mode="ignore", storage_options=self._options()
+        )
+
+    def _table(self, name: str) -> DeltaTable | None:
+        try:
+            return DeltaTable(str(self.store.table(name)), storage_options=self._options())
+        except TableNotFoundError:
+            if name in _LATER:
+                return None
+            raise
 
     def _persistently(self, action: Callable[[], Result]) -> Result:
         """Writers that lose a race try again. Other errors get fewer tries."""
@@ -53,30 +66,27 @@ class Catalog:
                         f"{self.store.location}: the catalog failed ({_one_line(error)}); "
                         "check the store's free space and permissions, then run again"
                     ) from error
+                self.store.exists()  # waits for an S3 server that has gone away
                 time.sleep(random.uniform(0.02, 0.3))
 
     def create(self) -> None:
         """Make the store unless it is there."""
         if self.store.exists():
             return
-        for name, schema in TABLES.items():
-            uri = str(self.store.table(name))
-            self._persistently(
-                lambda uri=uri, schema=schema: DeltaTable.create(
-                    uri, schema, mode="ignore", storage_options=self._options()
-                )
-            )
+        for name in TABLES.keys() - _LATER:
+            self._persistently(partial(self._create, name))
         self.store.mark()
 
     def append(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
         data = pa.Table.from_pylist(list(rows), TABLES[name])
 
         def commit() -> None:
-            table = self._table(name)
+            table = self._table(name) or self._create(name)
             write_deltalake(table, data, mode="append")
             if table.version() % _COMPACT_EVERY == 0:
                 with suppress(CommitFailedError):  # another writer has compacted it
                     table.optimize.compact()
+                    table.vacuum(_VACUUM_HOURS, dry_run=False, enforce_retention_duration=False)
 
         if len(data):
             self._persistently(commit)
@@ -84,11 +94,17 @@ class Catalog:
     def sql(self, query: str, tables: Sequence[str] = tuple(TABLES)) -> list[Row]:
         if not self.store.exists():
             raise InputError(f"{self.store.location}: no catalog here yet; run a job, or check --store")
-        session = QueryBuilder()
-        for name in tables:
-            session.register(f"{name}_log", self._persistently(lambda name=name: self._table(name)))
-            session.execute(f"CREATE VIEW {name} AS {VIEWS[name]}").read_all()
-        try:
-            return pa.table(session.execute(query).read_all()).to_pylist()
-        except Exception as error:  # errors met while rows stream back have no class of their own
-            raise InputError(f"SQL: {_one_line(error)}; the tables are {', '.join(TABLES)}") from error
+        tries = 3 if self.store.location.remote else 1  # a lost server and a wrong query look the same
+        while True:
+            session, tries = QueryBuilder(), tries - 1
+            for name in tables:
+                if table := self._persistently(partial(self._table, name)):
+                    session.register(f"{name}_log", table)
+                else:
+                    session.execute(f"CREATE VIEW {name}_log AS {no_rows(name)}").read_all()
+                session.execute(f"CREATE VIEW {name} AS {VIEWS[name]}").read_all()
+            try:
+                return pa.table(session.execute(query).read_all()).to_pylist()
+            except Exception as error:  # errors met while rows stream back have no class of their own
+                if not (tries and self.store.exists()):
+                    raise InputError(f"SQL: {_one_line(error)}; the tables are {', '.join(TABLES)}") from error

@@ -87,7 +87,46 @@ def _add_catalog(commands: Any) -> None:
     lineage = _command(
         actions, "lineage", "trace a result to its input, weights and settings", action="catalog_lineage"
     )
-    lineage.add_argument("what", metavar="RUN|PATH", help="a run, an output data set or one output file")
+    lineage.add_argument("what", metavar="RUN|PATH", help="a run, an output data set, one output file, or an index")
+    lineage.add_argument("--hit", metavar="NAME", help="with an index: a hit's name")
+    lineage.add_argument("--source", metavar="PATH", help="that hit's source, if the name is in several")
+    lineage.add_argument("--sequence", metavar="NAME", help="with a run of SLAM: only this sequence's figures")
+    lineage.add_argument("--variant", metavar="NAME", help="and only this variant's")
+    verify = _command(actions, "verify", "find missing or altered outputs; exit 1 if any", action="catalog_verify")
+    verify.add_argument("--quick", action="store_true", help="trust a file whose size and time or ETag are unchanged")
+    gc = _command(actions, "gc", "list what Tapetum wrote and nothing refers to", action="catalog_gc")
+    gc.add_argument("--delete", action="store_true", help="then delete it")
+    gc.add_argument("--keep", type=int, metavar="N", help="a schedule's earlier versions to keep (default: 1)")
+    gc.add_argument("--grace-hours", type=float, metavar="H", help="spare what was written this lately (default: 168)")
+    gc.add_argument("--forget", action="store_true", help="stop verifying the outputs that you have wholly deleted")
+    for parser in (verify, gc):
+        parser.add_argument("path", nargs="?", metavar="PATH", help="only the outputs here (default: all)")
+
+
+def _add_schedules(commands: Any) -> None:
+    reprocess = _command(commands, "reprocess", "bring a schedule's results up to date", action="reprocess")
+    serve = _command(commands, "serve", "run a schedule at its times, until interrupted", action="serve")
+    deploy = _command(commands, "deploy", "register a schedule with a Prefect work pool", action="deploy")
+    for parser in (reprocess, serve, deploy):
+        parser.add_argument("config", metavar="CONFIG.toml")
+    add = reprocess.add_argument
+    add("--dry-run", action="store_true", help="say what would be done and why, with its time and bytes")
+    add("--sample", type=int, metavar="N", help="a trial on N logs; its results do not become current")
+    add("--only", action="append", metavar="PATTERN", help="a trial on the logs so named; repeatable")
+    add("--model", metavar="NAME|FILE", help="a trial of another enhancer")
+    add("--descriptor", metavar="NAME|FILE", help="a trial of another descriptor")
+    add("--retry", action="store_true", help="try again the logs that were set aside or skipped")
+    add("--upgrade", action="store_true", help="pin the installed Tapetum's weights, and end any rollback")
+    add("--rollback", action="store_true", help="make the previous results current again")
+    add("--executor", choices=["local", "ray"], help="default: the file's, else ray")
+    add("--no-prefect", action="store_false", dest="prefect", help="start no embedded Prefect server")
+    deploy.add_argument("--work-pool", required=True, metavar="NAME", help="a pool that the server has")
+    deploy.add_argument("--image", metavar="IMAGE", help="for a Docker or Kubernetes pool")
+
+    add = _command(commands, "report", "write one HTML page about a run", action="report").add_argument
+    add("run", metavar="RUN", help="a run's id, the start of it, or `latest`")
+    add("-o", "--output", metavar="FILE", help="default: report-RUN.html")
+    add("--overwrite", action="store_true", help="replace FILE even if it is not a report")
 
 
 def _parameter(text: str) -> tuple[str, float]:
@@ -262,9 +301,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_index(commands)
     _add_slam(commands)
+    _add_schedules(commands)
     _add_catalog(commands)
     _add_training(commands)
     _command(commands, "doctor", "check what works on this machine", action="doctor")
-    demo = _command(commands, "demo", "render a dark sequence, enhance it, and run SLAM on both", action="demo")
+    demo = _command(commands, "demo", "enhance, index, track and gate a dark log, and report on it", action="demo")
     demo.add_argument("folder", nargs="?", help="where to work (default: tapetum-demo)")
     return parser

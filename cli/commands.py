@@ -4,9 +4,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from .. import flows
+from .catalog import catalog_gc, catalog_lineage, catalog_ls, catalog_show, catalog_sql, catalog_verify  # noqa: F401
 from .index import describe_evaluation, describe_hits, describe_version
 from .printing import Report, fields, printable, table
 from .progress import ProgressBar
+from .schedules import deploy, describe_reprocessing, report, reprocess, serve  # noqa: F401
 from .slam import describe_gate, describe_run
 
 if TYPE_CHECKING:
@@ -127,14 +129,12 @@ def index_compact(**arguments: Any) -> Report:
 def demo(**arguments: Any) -> Report:
     with ProgressBar() as progress:
         result = flows.demo(**arguments, progress=progress)
-    run = _run_report(result.run)
-    lines = [
-        run.text,
-        f"before and after: {result.picture}\n",
-        describe_run(result.slam) if result.slam else f"SLAM was skipped: {result.slam_problem}",
-        f"\nnext: tapetum catalog ls --store {result.store}",
-    ]
-    return Report(result, "\n".join(lines), run.exit_code, run.warnings)
+    lines = [describe_reprocessing(result.run), ""]
+    if hit := result.match:
+        lines.append(f"query: a lit view of the room is found at {printable(hit.name)} (score {hit.score:.2f})")
+    lines += [f"gate: {result.gate.verdict}; {result.gate.cases[0].reason}"] if result.gate else []
+    lines += [f"next: tapetum catalog ls --store {result.store}", f"report: {result.report}"]
+    return Report(result, "\n".join(lines), warnings=result.skipped)
 
 
 def slam_score(*, store: str | None = None, **arguments: Any) -> Report:
@@ -173,38 +173,3 @@ def version(**_: Any) -> Report:
 
     number = metadata.version("tapetum")
     return Report({"version": number}, f"tapetum {number}")
-
-
-def catalog_ls(**arguments: Any) -> Report:
-    from ..catalog import queries
-
-    found = queries.ls(**arguments)
-    runs = table(found["runs"], ["run_id", "command", "status", "written", "reused", "rejected", "output"])
-    datasets = table(found["datasets"], ["uri", "kind", "frames", "bytes", "version", "versions"])
-    return Report(found, f"runs\n{runs}\n\ndata sets\n{datasets}")
-
-
-def catalog_show(**arguments: Any) -> Report:
-    from ..catalog import queries
-
-    found = queries.show(**arguments)
-    return Report(found, fields(found))
-
-
-def catalog_sql(**arguments: Any) -> Report:
-    from ..catalog import queries
-
-    rows = queries.sql(**arguments)
-    return Report({"rows": rows}, table(rows))
-
-
-def catalog_lineage(**arguments: Any) -> Report:
-    from ..catalog import queries
-
-    chain = queries.lineage(**arguments)
-    shown = (
-        *("file", "sha256", "input", "output", "output_version", "source", "source_version"),
-        *("run_id", "command", "model", "weights_sha256", "settings", "tapetum_version"),
-    )
-    steps = (fields({name: step.get(name) for name in shown}) for step in chain)
-    return Report({"lineage": chain}, "\n\n".join(steps))

@@ -38,8 +38,15 @@ def run(argv: Sequence[str]) -> int:
     return report.exit_code
 
 
+def _interrupt(*_: object) -> None:
+    if outage := sys.modules.get("tapetum.ops.storage.outage"):
+        outage.give_up.set()
+    raise KeyboardInterrupt
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()

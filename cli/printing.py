@@ -48,6 +48,12 @@ def cell(value: Any) -> str:
     return printable(json.dumps(value, default=_plain) if isinstance(value, dict | list) else str(value))
 
 
+def size(count: float | None) -> str:
+    import humanize
+
+    return "-" if count is None else humanize.naturalsize(count)
+
+
 def table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:
     if not rows:
         return "(none)"

@@ -7,7 +7,8 @@ from .printing import printable, table
 
 if TYPE_CHECKING:
     from ..flows.slam_gating import GateResult
-    from ..flows.slam_runs import SlamResult, Summary
+    from ..flows.slam_runs import SlamResult
+    from ..ops.slam.summary import Summary
 
 
 def _row(sequence: str, variant: str, summary: "Summary") -> dict[str, str]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .checkup import doctor
+    from .cleaning import catalog_gc
     from .darkening import darken
     from .demonstration import demo
     from .enhancing import enhance
@@ -13,16 +14,23 @@ if TYPE_CHECKING:
     from .indexing import index_build
     from .inspecting import inspect
     from .querying import PlaceIndex, index_query
+    from .reporting import report
+    from .reprocessing import reprocess
+    from .scheduling import deploy, serve
     from .scoring import score
     from .slam_gating import slam_gate, slam_promote
     from .slam_runs import slam_run
     from .slam_scoring import slam_score
     from .training import train_descriptor, train_enhancer
+    from .verifying import catalog_verify
 
 __all__ = [
     "PlaceIndex",
+    "catalog_gc",
+    "catalog_verify",
     "darken",
     "demo",
+    "deploy",
     "doctor",
     "enhance",
     "index_build",
@@ -32,7 +40,10 @@ __all__ = [
     "index_query",
     "index_remove",
     "inspect",
+    "report",
+    "reprocess",
     "score",
+    "serve",
     "slam_gate",
     "slam_promote",
     "slam_run",
@@ -42,6 +53,8 @@ __all__ = [
 ]
 
 _MODULES = {
+    "catalog_gc": "cleaning",
+    "catalog_verify": "verifying",
     "darken": "darkening",
     "demo": "demonstration",
     "doctor": "checkup",
@@ -55,6 +68,10 @@ _MODULES = {
     "index_remove": "index_upkeep",
     "train_descriptor": "training",
     "inspect": "inspecting",
+    "report": "reporting",
+    "reprocess": "reprocessing",
+    "serve": "scheduling",
+    "deploy": "scheduling",
     "score": "scoring",
     "slam_gate": "slam_gating",
     "slam_promote": "slam_gating",

@@ -1,47 +1,64 @@
-"""`tapetum demo`: a dark sequence is rendered, enhanced, and run through SLAM, as a Prefect flow on Ray."""
+"""`tapetum demo`: a dark log is enhanced, indexed, queried, run through SLAM and gated, as Prefect flows on Ray."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from ..ops.codecs import image_file, png
+from ..catalog.queries import sql
+from ..ops.describe.backbone import find_backbone
 from ..ops.errors import InputError
-from ..ops.room import Room
+from ..ops.index.hits import Hit
+from ..ops.room import Room, camera_pose
+from ..ops.slam.engines import engine_for
 from ..ops.slam.engines.engine import SetupError
+from ..ops.slam.suite import EngineSpec
 from ..ops.storage import Location, PathLike, locate
 from ..tasks.job import Progress, no_progress
 from ..tasks.ray_session import ray_session
-from ..tasks.result import RunResult
-from .enhancing import enhance
 from .orchestration import Steps, orchestrate
-from .slam_runs import SlamResult, slam_run
+from .querying import PlaceIndex
+from .reporting import report
+from .reprocessing import ReprocessResult, reprocess
+from .slam_gating import GateResult, slam_gate, slam_promote
 
-_FRAMES, _EXPOSURE = 60, 1 / 400
+_FRAMES, _EXPOSURE = 45, 1 / 400
+_QUERY_SECONDS = 2.0  # into the log
 _MARKER = ".tapetum-demo"
+_SCHEDULE = 'source = "logs"\noutput = "results"\nstore = "store"\nschedule = "0 3 * * *"\n\n[enhance]\n'
+_INDEX, _SLAM = "\n[index]\n", "\n[slam]\nrepeats = 5\n"
+# The log is so short that its error is noisy: a tighter gate would need many more trials.
+_SUITE = 'variants = ["enhanced"]\ntolerance = 1.0\nmax_repeats = 10\n\n[[sequence]]\npath = "logs/dark-room"\n'
 
 
 @dataclass(frozen=True)
 class DemoResult:
-    run: RunResult
-    slam: SlamResult | None
-    slam_problem: str | None  # why there is no SLAM result: the engines are optional
+    run: ReprocessResult
+    match: Hit | None  # for a lit view of the room
+    gate: GateResult | None
+    skipped: list[str]  # the steps that this machine cannot do, and why
     store: str
-    picture: str
+    report: str
 
 
-def _render(folder: Location) -> None:
+def _render(room: Room, folder: Location) -> None:
     if (folder / "calibration.txt").stat() is None:  # the last file written
-        for name, data in Room().sequence(_FRAMES, _EXPOSURE):
+        for name, data in room.sequence(_FRAMES, _EXPOSURE):
             (folder / name).write(data)
 
 
-def _compare(dark: Location, enhanced: Location, picture: Location) -> None:
-    names = sorted(file.name for file in (dark / "rgb").walk())[:: _FRAMES // 3]
-    rows = [
-        np.hstack([image_file.decode((side / "rgb" / name).read()).pixels for name in names])
-        for side in (dark, enhanced)
-    ]
-    picture.write(png.write(np.vstack(rows)))
+def _obstacles() -> dict[str, str]:
+    """The backbone has to be downloaded, and the SLAM engines are optional."""
+    found = {}
+    for step, attempt in (("indexing", find_backbone), ("SLAM", lambda: engine_for(EngineSpec()).build("rgbd"))):
+        try:
+            attempt()
+        except (InputError, SetupError) as error:
+            found[step] = f"{step} was skipped: {error}"
+    return found
+
+
+def _write_once(file: Location, text: str) -> Location:
+    """The user may have gone on to edit it."""
+    file.create(text.encode())
+    return file
 
 
 def demo(
@@ -52,19 +69,28 @@ def demo(
     if (home / _MARKER).stat() is None and next(home.walk(), None):
         raise InputError(f"{home}: the folder holds files that the demo did not write; name a new one")
     (home / _MARKER).write(b"")
-    dark, enhanced, picture = home / "dark-room", home / "enhanced", home / "before-after.png"
-    records = locate(store or home / "store")
+    records, room = locate(store or home / "store"), Room()
+
+    def query(index: str) -> Hit:
+        with PlaceIndex(index) as places:
+            return places.search(room.render(camera_pose(_QUERY_SECONDS))[0])[0]
 
     def flow(steps: Steps) -> DemoResult:
-        steps.run("render", lambda: _render(dark))
-        slam = problem = None
+        steps.run("render", lambda: _render(room, home / "logs/dark-room"))
+        obstacles, gate = steps.run("check", _obstacles), None
+        tables = "".join(table for step, table in (("indexing", _INDEX), ("SLAM", _SLAM)) if step not in obstacles)
         with ray_session():
-            run = enhance(dark, enhanced, store=records, executor="ray", progress=progress)
-            _compare(dark, enhanced, picture)
-            try:
-                slam = slam_run(dark, repeats=1, store=records, executor="ray", report=home, progress=progress)
-            except SetupError as error:
-                problem = str(error)
-        return DemoResult(run, slam, problem, str(records), str(picture))
+            run = reprocess(_write_once(home / "fleet.toml", _SCHEDULE + tables), store=records, progress=progress)
+            match = steps.run("query", lambda: query(run.current["index"])) if "index" in run.current else None
+            worked = sql("SELECT max(run_id) AS last FROM logs", store=records)[0]["last"]  # this run, the first time
+            if "SLAM" not in obstacles:
+                try:
+                    slam_promote(worked, variants=["enhanced"], store=records)
+                    suite = _write_once(home / "suite.toml", _SUITE)
+                    gate = slam_gate(suite, store=records, executor="ray", report=home / "gate", progress=progress)
+                except InputError as error:  # the trials were too unlike each other to be a baseline
+                    obstacles["gate"] = f"the gate was skipped: {error}"
+        page = report(worked, home / "report.html", store=records)
+        return DemoResult(run, match, gate, list(obstacles.values()), str(records), page.report)
 
     return orchestrate("demo", {"folder": str(home)}, flow, prefect=True)

@@ -82,9 +82,10 @@ def describe_index(index: Location, version: Version) -> IndexInfo:
 
 def record_version(run: "Run", index: Location, version: Version, status: str, **columns: Any) -> None:
     """Finish a run that left the index at this version."""
-    files, descriptor = version.files(), version.models.descriptor
-    made = {"uri": str(index), "version": str(version.number), "role": "output", "kind": "index"}
-    run.log("datasets", [made | {"files": len(files), "bytes": sum(f.size for f in files), "frames": version.rows}])
+    from ..tasks.result import index_made
+
+    made, descriptor = index_made(index, version), version.models.descriptor
+    run.log("datasets", [made])
     run.finish(
         status, output_version=made["version"], model=descriptor.name, weights_sha256=descriptor.sha256, **columns
     )

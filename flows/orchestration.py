@@ -19,6 +19,8 @@ class Steps(Protocol):
 
     def summarise(self, table: Mapping[str, Any]) -> None: ...
 
+    def describe(self, markdown: str) -> None: ...
+
 
 class _Direct:
     flow_run_id: str | None = None
@@ -27,6 +29,9 @@ class _Direct:
         return step()
 
     def summarise(self, table: Mapping[str, Any]) -> None:
+        pass
+
+    def describe(self, markdown: str) -> None:
         pass
 
 

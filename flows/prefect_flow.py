@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from prefect import flow, get_client, task
-from prefect.artifacts import create_table_artifact
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
@@ -18,10 +18,16 @@ from .orchestration import Result, Steps
 _DRAIN_SECONDS = 30
 
 
-class _PrefectSteps:
+class PrefectSteps:
     def __init__(self) -> None:
         self.flow_run_id: str | None = None
         self.count = 0
+
+    @classmethod
+    def of_this_flow(cls) -> "PrefectSteps":
+        steps = cls()
+        steps.flow_run_id = str(flow_run.id)
+        return steps
 
     def run(self, name: str, step: Callable[[], Result], *, retry: bool = False) -> Result:
         self.count += 1
@@ -44,6 +50,9 @@ class _PrefectSteps:
     def summarise(self, table: Mapping[str, Any]) -> None:
         create_table_artifact([dict(table)], description="Result")
 
+    def describe(self, markdown: str) -> None:
+        create_markdown_artifact(markdown, description="Summary")
+
     def drain(self) -> None:
         """Task runs reach the server as events, and are lost if either side stops before they are stored."""
         EventsWorker.drain_all(timeout=_DRAIN_SECONDS)
@@ -59,7 +68,7 @@ class _PrefectSteps:
 
 
 def run_flow(name: str, parameters: dict[str, Any], body: Callable[[Steps], Result]) -> Result:
-    steps = _PrefectSteps()
+    steps = PrefectSteps()
     results: list[Result] = []
 
     @flow(name=f"tapetum-{name}", persist_result=False, validate_parameters=False)

@@ -22,10 +22,10 @@ QUIET = {
 }
 _SERVER = {
     "PREFECT_UI_ENABLED": "false",
-    "PREFECT__SERVER_EPHEMERAL": "1",  # runs no scheduler on the user's database
     "PREFECT__SERVER_FINAL": "1",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.25",
 }
+_NO_SCHEDULER = {"PREFECT__SERVER_EPHEMERAL": "1"}
 _START_SECONDS = 300
 
 
@@ -39,7 +39,7 @@ def _healthy(url: str) -> bool:
 
 
 @contextmanager
-def embedded_server() -> Iterator[str]:
+def embedded_server(*, scheduling: bool = False) -> Iterator[str]:
     """Serves the database in PREFECT_HOME on loopback, so `prefect server start` shows these runs later."""
     home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
     home.mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,7 @@ def embedded_server() -> Iterator[str]:
                 stdout=log,
                 stderr=log,
                 pass_fds=[listener.fileno()],
-                env=os.environ | QUIET | _SERVER,
+                env=os.environ | QUIET | _SERVER | ({} if scheduling else _NO_SCHEDULER),
                 start_new_session=True,  # it must outlive a Ctrl-C, to record it
             )
             stack.enter_context(server)  # closes its stdin, on which it stops, and waits
@@ -71,11 +71,12 @@ def embedded_server() -> Iterator[str]:
 
 
 @contextmanager
-def prefect_session() -> Iterator[None]:
+def prefect_session(*, scheduling: bool = False) -> Iterator[str]:
+    """Yields the API's address. An embedded server fires schedules only if `scheduling`."""
     for name, value in QUIET.items():  # Prefect reads these once, on import
         os.environ.setdefault(name, value)
     with ExitStack() as stack:
-        url = os.environ.get("PREFECT_API_URL") or stack.enter_context(embedded_server())
+        url = os.environ.get("PREFECT_API_URL") or stack.enter_context(embedded_server(scheduling=scheduling))
         from prefect import get_client
         from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -84,4 +85,4 @@ def prefect_session() -> Iterator[None]:
             raise TapetumError(
                 f"PREFECT_API_URL: the server does not answer ({type(problem).__name__}); start it, or unset this"
             )
-        yield
+        yield url

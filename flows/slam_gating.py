@@ -1,13 +1,13 @@
 """`tapetum slam promote` and `tapetum slam gate`."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Unpack
 
-from ..catalog.queries import find_run
+from ..catalog.runs import find_run
 from ..catalog.store import Store
 from ..catalog.tables import Catalog, Row
 from ..ops.errors import InputError, TapetumError
@@ -60,23 +60,18 @@ def slam_promote(
 ) -> Promotion:
     """Pin a run's trials as the baseline of their sequences and variants. It is all or nothing."""
     catalog = Catalog(Store.at(store))
-    if (
-        (found := find_run(catalog, run, "command IN ('slam run', 'slam gate')")) is None
-        or not found["finished"]
-        or found["error"]
-    ):
-        raise InputError(f"{run}: not a finished `slam run` or `slam gate`; `tapetum catalog ls` lists the runs")
-    cases = _by_case(trials_of(catalog, found["run_id"]))
-    if unknown := set(variants) - {variant for _, variant in cases}:
-        raise InputError(
-            f"{run}: it has no variant {min(unknown)}; choose from {', '.join(found['settings']['variants'])}"
-        )
+    found = find_run(catalog, run, "command IN ('slam run', 'slam gate')")
+    cases = _by_case(trials_of(catalog, found["run_id"])) if found else {}
+    if not (found and cases) or found["status"] in ("running", "failed", "interrupted"):
+        raise InputError(f"{run}: not a finished run with SLAM trials; `tapetum catalog ls` lists the runs")
+    if unknown := set(variants) - (known := {variant for _, variant in cases}):
+        raise InputError(f"{run}: it has no variant {min(unknown)}; choose from {', '.join(sorted(known))}")
     cases = {case: rows for case, rows in cases.items() if not variants or case[1] in variants}
     for (sequence, variant), rows in cases.items():
         if problem := shortcoming([Sample(row["coverage"], row["ate_rmse_m"]) for row in rows]):
             remedy = "" if "--repeats" in problem else "; leave it out, with --variants for instance"
             raise InputError(f"{sequence} ({variant}) {problem}{remedy}")
-    name = baseline or found["settings"]["baseline"]
+    name = baseline or found["settings"].get("baseline", "default")
     pinned = [{"sequence": case[0], "variant": case[1], "trials": len(rows)} for case, rows in cases.items()]
     with recorded_run(catalog.store, "slam promote", {"baseline": name, "run": found["run_id"]}) as promotion:
         promotion.log("baselines", [row | {"baseline": name, "trials_run_id": found["run_id"]} for row in pinned])
@@ -162,6 +157,7 @@ def slam_gate(
             ]
             _write(trials.report, verdict, cases, remarks + notes)
             steps.run("plot", trials.plot)
+            trials.run.log_metrics(Counter(f"baseline.{case.baseline_run}" for case in cases))
             metrics = trials.finish(verdict)
         steps.summarise({f"{case.sequence} ({case.variant})": f"{case.verdict}: {case.reason}" for case in cases})
         junit, summary = str(trials.report / _JUNIT), str(trials.report / _SUMMARY)

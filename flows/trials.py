@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from ..catalog.store import Store
@@ -20,11 +20,12 @@ from ..ops.slam.trial import Trial
 from ..ops.storage import Location, PathLike, locate
 from ..ops.threads import Threads, usable_cores
 from ..tasks.job import Executor, Progress, Settings
+from ..tasks.pool import Crew
 from ..tasks.ray_session import ray_session
 from ..tasks.reuse import find_enhanced
 from ..tasks.run import Run, recorded_run
-from ..tasks.trial_log import file_name, log_trial
-from ..tasks.trial_pool import RunTrials, local_trials, ray_trials
+from ..tasks.trial_log import file_name, keep_plot, log_trial
+from ..tasks.trial_pool import trial_crew, trial_job
 from .enhancing import enhance
 from .orchestration import Steps
 
@@ -64,7 +65,7 @@ class Trials:
         self.rows: dict[Case, list[Row]] = defaultdict(list)
         self.tracks: dict[Case, list[Tracked]] = defaultdict(list)
         self._variants: dict[Case, _Variant] = {}
-        self._pool: RunTrials | None = None
+        self._crew: Crew | None = None
         many = len(self.cases) * suite.repeats >= (2 if os.environ.get("RAY_ADDRESS") else _MANY_TRIALS)
         self.executor = self._settings.executor if self._settings.executor != "auto" else "ray" if many else "local"
 
@@ -93,17 +94,16 @@ class Trials:
             enhance(source, output, model=model.name, store=store, progress=self._progress, executor=executor)
         return _Variant(output, model.sha256)
 
-    def _start(self) -> RunTrials:
+    def _start(self) -> Crew:
         if self.executor == "ray":
             self._stack.enter_context(ray_session())  # one cluster for enhancing and for the trials
         self._variants = self._steps.run("enhance", lambda: {case: self._variant(*case) for case in self.cases})
-        pool = ray_trials if self.executor == "ray" else local_trials
-        most = len(self.cases) * self.suite.repeats
-        return self._stack.enter_context(pool(self.engine, self.suite.timeout, self._settings.workers, most))
+        settings, most = replace(self._settings, executor=self.executor), len(self.cases) * self.suite.repeats
+        return self._stack.enter_context(trial_crew(self.engine, self.suite.timeout, settings, most))
 
     def reach(self, repeats: Mapping[Case, int]) -> None:
         """Run fresh trials until each of these cases has had so many."""
-        pool = self._pool = self._pool or self._start()
+        crew = self._crew = self._crew or self._start()
         trials = [
             Trial(self.sequences[name], variant, self._variants[name, variant].source, repeat + 1)
             for (name, variant), count in repeats.items()
@@ -111,13 +111,14 @@ class Trials:
         ]
 
         def run_all() -> None:
-            self._progress("trials", 0, len(trials))
-            for done, (trial, result) in enumerate(pool(trials), 1):
-                case = trial.sequence.name, trial.variant
+            ended: list[Trial] = []
+            jobs = ((trial, trial_job(trial, self.suite.timeout)) for trial in trials)
+            for trial, outcome in crew.run(jobs, lambda: self._progress("trials", len(ended), len(trials))):
+                case, result = (trial.sequence.name, trial.variant), outcome.result()
                 provenance = {"engine": self.engine.name, "weights_sha256": self._variants[case].weights_sha256}
                 self.rows[case].append(log_trial(self.run, self.store, trial, result, provenance))
                 self.tracks[case].append((result.score.coverage, result.track))
-                self._progress("trials", done, len(trials))
+                ended.append(trial)
 
         self._steps.run("trials", run_all)
 
@@ -130,11 +131,13 @@ class Trials:
         return [note for sequence in self.sequences.values() for note in sequence.notes]
 
     def plot(self) -> list[str]:
-        from ..ops.slam.plots import plot
-
-        files = [self.report / f"{file_name(name)}.png" for name in self.sequences]
-        for file, (name, sequence) in zip(files, self.sequences.items(), strict=True):
-            file.write(plot(sequence, {variant: self.tracks[name, variant] for variant in self.suite.variants}))
+        files = []
+        for name, sequence in self.sequences.items():
+            tracks = {variant: self.tracks[name, variant] for variant in self.suite.variants}
+            files.append(kept := keep_plot(self.run, self.store, sequence, tracks))
+            if kept.parent != self.report:
+                files[-1] = self.report / kept.name
+                files[-1].write(kept.read())
         return list(map(str, files))
 
     def finish(self, status: str) -> dict[str, float]:

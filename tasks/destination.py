@@ -1,5 +1,6 @@
 """Where a run may write, and the refusals that keep users' files safe."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,7 +10,7 @@ from ..ops.codecs.image_file import suffix
 from ..ops.errors import InputError
 from ..ops.sinks.sink import PARTS, Output
 from ..ops.sources import FORMATS
-from ..ops.storage import Location, is_hidden
+from ..ops.storage import Entry, Location, is_hidden
 from ..ops.threads import Threads
 
 _FILE_ENDINGS = (*chain.from_iterable(FORMATS.values()), ".zstd")
@@ -50,10 +51,14 @@ class Destination:
             raise InputError(f"{self.folder / self.file}: the output is not of this kind; {remedy}name a folder")
         return [outputs[0]._replace(name=self.file)]
 
-    def ledger(self, manifests: Manifests, threads: Threads, *, overwrite: bool) -> Ledger:
-        files = [file._replace(name=f"{PARTS}/{file.name}") for file in (self.folder / PARTS).walk()]
-        files += filter(None, [(self.folder / self.file).stat()]) if self.file else self.folder.walk()
-        ledger = Ledger(self.folder, files, manifests, threads)
+    def ledger(
+        self, manifests: Manifests, threads: Threads, *, overwrite: bool, files: Iterable[Entry] | None = None
+    ) -> Ledger:
+        """`files` are the folder's, if they have been listed already."""
+        parts = [file._replace(name=f"{PARTS}/{file.name}") for file in (self.folder / PARTS).walk()]
+        if files is None:
+            files = filter(None, [(self.folder / self.file).stat()]) if self.file else self.folder.walk()
+        ledger = Ledger(self.folder, chain(parts, files), manifests, threads)
         strangers = [name for name in ledger.strangers() if not name.startswith(PARTS)]
         if strangers and not overwrite:
             name, more = strangers[0], f" (and {len(strangers) - 1} more)" if strangers[1:] else ""

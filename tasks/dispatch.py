@@ -1,32 +1,35 @@
-"""Sending shards to a pool of workers, and trying them again after passing faults."""
+"""Choosing where a run's shards go, and sending them there."""
 
 import os
-import time
-from collections import Counter, deque
-from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from operator import methodcaller
+from typing import Any, TypeVar
 
-from ..ops.errors import PassingError
+from ..ops.metrics.samples import Sample
 from ..ops.storage import Location
+from ..ops.threads import usable_cores
 from .job import Progress, Settings
 from .local_pool import local_pool
-from .ray_pool import WorkerLostError, ray_pool
+from .placement import for_shards
+from .pool import SLOWEST, Crew, Hire, Job
+from .ray_pool import Resources, Share, ray_pool
 from .shard import Shard, ShardResult
-from .worker import Workload
+from .worker import ShardWorker, Workload
 
 LARGE = 5000  # frames: enough to repay starting Ray
 LARGE_WITH_CLUSTER = 256
-_PAUSES = (1, 2, 4, 8)  # seconds before each further try of a shard
+_SHARDS_AT_ONCE = 2
 Tag = TypeVar("Tag")
 
 
-class _Attempt(NamedTuple):
-    tag: Any
-    shard: Shard
-    number: int = 0
-    not_before: float = 0
+def shard_job(shard: Shard) -> Job:
+    """A compressed file may have to be read whole before its first frame is."""
+    files = {block.file for block in shard.blocks}
+    return Job(str(shard), methodcaller("run", shard), max(file.size for file in files) / SLOWEST)
 
 
 @dataclass
@@ -37,11 +40,39 @@ class Execution:
     executor: str
     workers: list[dict[str, Any]] = field(default_factory=list)
     sums: Counter[str] = field(default_factory=Counter)
+    samples: list[Sample] = field(default_factory=list)
+    _frames: int = 0  # for each worker, roughly
 
     @classmethod
     def sized_for(cls, frames: int, settings: Settings) -> "Execution":
         large = frames >= (LARGE_WITH_CLUSTER if os.environ.get("RAY_ADDRESS") else LARGE)
         return cls(settings, settings.executor if settings.executor != "auto" else "ray" if large else "local")
+
+    def hire(self, workload: Workload) -> Hire:
+        return partial(ShardWorker, workload, device=self.settings.device, frames=self._frames)
+
+    @contextmanager
+    def crew(self, workload: Workload, *, count: int, frames: int, folders: Sequence[Location]) -> Iterator[Crew]:
+        """Workers for about `count` shards and so many `frames`. They must be able to see `folders`."""
+
+        def place(nodes: list[Resources], private: bool) -> tuple[Hire, list[Share]]:
+            shares = for_shards(nodes, private, self.settings, count)
+            self._frames = frames // len(shares)
+            return self.hire(workload), shares
+
+        self._frames, settings = frames, self.settings
+        with (
+            local_pool(self.hire(workload), [settings.workers or usable_cores()], _SHARDS_AT_ONCE)
+            if self.executor == "local"
+            else ray_pool(place, lanes=_SHARDS_AT_ONCE, stall=settings.stall_seconds, folders=folders)
+        ) as pool:
+            yield (crew := Crew(pool))
+            self.workers = pool.describe()
+            self.sums["retries"] += crew.retries
+
+    def add(self, result: ShardResult) -> None:
+        self.sums.update(result.sums)
+        self.samples += result.samples
 
     def run(
         self,
@@ -53,37 +84,16 @@ class Execution:
         folders: Sequence[Location],
         progress: Progress,
     ) -> Generator[tuple[Tag, ShardResult], None, None]:
-        """Yields each of `count` shards' results as it ends. `folders` are those that the workers write to."""
+        """Yields each of `count` shards' results as it ends."""
         if not count:
             return
-        fresh = (_Attempt(*pair) for pair in shards)
-        again: deque[_Attempt] = deque()
-        running: dict[Future[ShardResult], _Attempt] = {}
         done = 0
-        with (
-            local_pool(workload, self.settings, frames)
-            if self.executor == "local"
-            else ray_pool(workload, self.settings, frames, count, folders)
-        ) as pool:
-            while count:
-                while pool.has_room():
-                    if again:  # nothing new starts while a retry waits
-                        attempt = again.popleft() if again[0].not_before <= time.monotonic() else None
-                    else:
-                        attempt = next(fresh, None)
-                    if attempt is None:
-                        break
-                    running[pool.submit(attempt.shard)] = attempt
-                for future in wait(running or [Future()], timeout=0.25, return_when=FIRST_COMPLETED).done:
-                    attempt = running.pop(future)
-                    if isinstance(future.exception(), PassingError | WorkerLostError) and attempt.number < len(_PAUSES):
-                        pause = time.monotonic() + _PAUSES[attempt.number]
-                        again.append(attempt._replace(number=attempt.number + 1, not_before=pause))
-                        self.sums["retries"] += 1
-                        continue
-                    result = future.result()
-                    self.sums.update(result.sums)
-                    done, count = done + result.frames, count - 1
-                    yield attempt.tag, result
-                progress("frames", min(frames, done + pool.progress()), frames)
-            self.workers = pool.describe()
+        with self.crew(workload, count=count, frames=frames, folders=folders) as crew:
+
+            def tick() -> None:
+                progress("frames", min(frames, done + crew.pool.progress()), frames)
+
+            for tag, outcome in crew.run(((tag, shard_job(shard)) for tag, shard in shards), tick):
+                self.add(result := outcome.result())
+                done += result.frames
+                yield tag, result

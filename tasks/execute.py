@@ -1,27 +1,44 @@
 """Carrying out a plan: shards through a pool of workers, then each recording's finalising."""
 
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from ..ops.sinks.sink import PARTS
+from ..catalog.manifests import Record
+from ..ops.sinks.sink import PARTS, Output, Sink
+from ..ops.sources.recording import Survey
 from ..ops.threads import Threads
 from ..ops.treatment import Treatment
-from .commit import Commit
+from .commit import Commit, Target
 from .dispatch import Execution
 from .job import Progress, Settings
 from .plan import Plan, Work
 from .worker import Workload
 
 
+def assemble(
+    sink: Sink, survey: Survey, finals: list[Output], target: Target, records: Mapping[str, Record], threads: Threads
+) -> list[Record]:
+    """Make the outputs that follow the shards."""
+    made: list[Record] = []
+    for output in finals:
+        commit = Commit(target, threads)
+        sink.finalise(output, survey, lambda name: records[name].tally(), commit)
+        made += commit.close()
+    return made
+
+
+def clear_parts(finals: list[Output], target: Target, threads: Threads) -> None:
+    for folder in {(target.destination / part.name).parent for output in finals for part in output.parts}:
+        list(threads.wait(lambda file, folder=folder: (folder / file.name).delete(), list(folder.walk())))
+        folder.sweep()
+        folder.delete()
+
+
 def _finalise(plan: Plan, work: Work, threads: Threads) -> None:
     for output in work.finals:
-        commit = Commit(plan.target, threads)
-        work.sink.finalise(output, work.survey, lambda name: plan.records[name].tally(), commit)
-        plan.records.update({record.name: record for record in commit.close()})
-        for folder in {(plan.target.destination / part.name).parent for part in output.parts}:
-            list(threads.wait(lambda file, folder=folder: (folder / file.name).delete(), list(folder.walk())))
-            folder.sweep()
-            folder.delete()
+        plan.note(assemble(work.sink, work.survey, [output], plan.target, plan.records, threads))
+        clear_parts([output], plan.target, threads)
 
 
 def execute(plan: Plan, treatment: Treatment, settings: Settings, threads: Threads, progress: Progress) -> Execution:
@@ -38,21 +55,21 @@ def execute(plan: Plan, treatment: Treatment, settings: Settings, threads: Threa
     with ThreadPoolExecutor(1, "finalise") as finaliser, closing(results):
         finalising = [finaliser.submit(_finalise, plan, work, threads) for work in plan.work if not work.cuts]
         for number, result in results:
-            plan.records.update({record.name: record for record in result.records})
+            plan.note(result.records)
             left[number] -= 1
             if not left[number]:
                 finalising.append(finaliser.submit(_finalise, plan, plan.work[number], threads))
         for future in finalising:
             future.result()
-    _tidy(plan, threads)
+    tidy(plan.target, plan.outputs, threads)
     return execution
 
 
-def _tidy(plan: Plan, threads: Threads) -> None:
+def tidy(target: Target, outputs: Iterable[str], threads: Threads) -> None:
     """Clear away what killed processes left."""
-    destination, manifests = plan.target.destination, plan.target.manifests
+    destination, manifests = target.destination, target.manifests
     if not destination.remote:
-        for folder in {name.rpartition("/")[0] for name in plan.outputs}:
+        for folder in {name.rpartition("/")[0] for name in outputs}:
             (destination / folder).sweep()
         (destination / PARTS).delete()
     manifests.folder.sweep()

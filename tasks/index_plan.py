@@ -1,22 +1,24 @@
 """The plan of an index build: the sources' frames, less those that the index holds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ..ops.describe.fit import Form
 from ..ops.describe.thinning import RUN
 from ..ops.index.contents import Contents, Receipt, survey_note
 from ..ops.index.parts import PartOrder
 from ..ops.sources import Source
-from ..ops.sources.recording import Recording, Survey
+from ..ops.sources.recording import Block, Recording, Survey
 from ..ops.sources.selection import Selection, names
 from ..ops.sources.traversals import Spot, spots
 from ..ops.storage import Entry, Location
 from ..ops.threads import Threads
 from .job import Progress, Settings
 from .shard import Shard, Sharding
+
+Missing = dict[int, list[str]]
+"""The names of a recording's frames that are still to do, by block."""
 
 
 @dataclass
@@ -42,8 +44,7 @@ class Input:
     def receipts(self, contents: Contents) -> list[Receipt]:
         return [receipt for receipt in contents.of(self) if receipt["stream"] in self.chosen]
 
-    def missing(self, contents: Contents) -> dict[int, list[str]]:
-        """The names of the frames still to do, by block."""
+    def missing(self, contents: Contents) -> Missing:
         if self.survey is None:
             return {}
         done = {(r["file"], r["stream"], start) for r in self.receipts(contents) for start in r["blocks"]}
@@ -63,7 +64,7 @@ class Input:
                 runs[spot.traversal, spot.number // RUN].append((index, spot))
         return runs
 
-    def thinning(self, own: Sequence[Spot]) -> tuple[dict[str, tuple[int, int]], set[int]]:
+    def _thinning(self, own: Sequence[Spot]) -> tuple[dict[str, tuple[int, int]], set[int]]:
         """The runs of these frames as far as they reach, and the blocks that hold them."""
         reach: dict[tuple[str, int], int] = defaultdict(int)
         for spot in own:
@@ -76,28 +77,64 @@ class Input:
                     blocks.add(index)
         return runs, blocks
 
+    def indexed(self, shard: Shard, cut: Sequence[int], wanted: Missing, order: PartOrder, *, thin: bool) -> Shard:
+        """The shard of these blocks, made to put their `wanted` frames into the index too."""
+        assert self.survey is not None
+        if not (own := {name: self.spots[name] for block in cut for name in wanted.get(block, ())}):
+            return shard
+        runs, earlier = self._thinning(list(own.values())) if thin else ({}, set())
+        context = {self.survey.blocks[block] for block in earlier.difference(cut)}.union(shard.context)
+        return replace(
+            shard,
+            context=sorted(context, key=self._places.__getitem__),
+            part=replace(order, survey=self._note, spots=own, runs=runs),
+        )
+
+    @cached_property
+    def _places(self) -> dict[Block, int]:
+        return {block: index for index, block in enumerate(self.survey.blocks if self.survey else ())}
+
+    @cached_property
+    def _note(self) -> str:
+        assert self.survey is not None
+        return survey_note(self.recording, self.survey)
+
+    def stint(self, wanted: Missing, settings: Settings) -> "Stint":
+        assert self.survey is not None
+        remote = self.recording.root.remote
+        sharding = Sharding(self.survey, self.chosen, temporal=False, remote=remote, frames=settings.shard_frames)
+        return Stint(self, wanted, sharding, sharding.cut(list(wanted)))
+
 
 @dataclass
 class Stint:
     """Some blocks of one recording, cut into shards."""
 
     input: Input
-    wanted: dict[int, list[str]]
+    wanted: Missing
     sharding: Sharding
     cuts: list[Sequence[int]]
 
-    def shards(self, index: Location, run_id: str, form: Form, *, thin: bool) -> Iterator[Shard]:
-        survey = self.input.survey
-        assert survey is not None
-        note = survey_note(self.input.recording, survey)
-        for cut in self.cuts:
-            own = {name: self.input.spots[name] for block in cut for name in self.wanted[block]}
-            runs, blocks = self.input.thinning(list(own.values())) if thin else ({}, set())
-            yield replace(
-                self.sharding.shard(cut, []),
-                context=[survey.blocks[block] for block in sorted(blocks.difference(cut))],
-                part=PartOrder(index, run_id, form, note, own, runs),
-            )
+    def shards(self, order: PartOrder, *, thin: bool) -> Iterator[Shard]:
+        return (self.input.indexed(self.sharding.shard(c, []), c, self.wanted, order, thin=thin) for c in self.cuts)
+
+
+def count(missing: Iterable[Missing]) -> int:
+    return sum(len(frames) for blocks in missing for frames in blocks.values())
+
+
+def even_sample(missing: Sequence[Missing], most: int | None) -> list[Missing]:
+    """If there are many more than `most` frames, evenly spread blocks that hold about that many."""
+    total = count(missing)
+    share = 1 if most is None or total <= 1.25 * most else most / total
+    samples, seen, taken = [], 0, 0
+    for blocks in missing:
+        samples.append(wanted := {})
+        for block, frames in blocks.items():
+            seen += len(frames)
+            if taken < seen * share:
+                wanted[block], taken = frames, taken + len(frames)
+    return samples
 
 
 @dataclass
@@ -109,24 +146,6 @@ class IndexPlan:
     @property
     def inputs(self) -> list[Input]:
         return [one for _, inputs in self.sources for one in inputs]
-
-    def stints(self, contents: Contents, settings: Settings, most: int | None) -> tuple[list[Stint], int]:
-        """The work left, and its frames. If there are many more than `most`, an even sample of that many."""
-        missing = [(one, one.missing(contents)) for one in self.inputs]
-        total = sum(len(frames) for _, blocks in missing for frames in blocks.values())
-        share = 1 if most is None or total <= 1.25 * most else most / total
-        stints, seen, taken = [], 0, 0
-        for one, blocks in missing:
-            wanted = {}
-            for block, frames in blocks.items():
-                seen += len(frames)
-                if taken < seen * share:
-                    wanted[block], taken = frames, taken + len(frames)
-            if one.survey and wanted:
-                remote = one.recording.root.remote
-                sharding = Sharding(one.survey, one.chosen, temporal=False, remote=remote, frames=settings.shard_frames)
-                stints.append(Stint(one, wanted, sharding, sharding.cut(list(wanted))))
-        return stints, taken
 
 
 def _finished(recording: Recording, contents: Contents, topics: Sequence[str]) -> Input | None:

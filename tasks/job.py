@@ -47,6 +47,7 @@ class Settings:
     max_rejected: int | str = 0
     overwrite: bool = False
     prefect: bool = False
+    stall_seconds: float = 900  # without progress, after which a Ray worker is replaced
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "topics", (self.topics,) if isinstance(self.topics, str) else tuple(self.topics))

@@ -1,80 +1,66 @@
-"""Running shards in this process."""
+"""Workers in this process."""
 
-import os
-import socket
 import sys
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import cv2
 
-from ..ops.threads import usable_cores
-from .job import Settings
-from .shard import Shard, ShardResult
-from .worker import ShardWorker, Workload
-
-SHARDS_AT_ONCE = 2
-
-
-class Pool(Protocol):
-    """Workers that take shards."""
-
-    def has_room(self) -> bool: ...
-
-    def submit(self, shard: Shard) -> Future[ShardResult]: ...
-
-    def progress(self) -> int:
-        """Frames done in the shards now running."""
-        ...
-
-    def describe(self) -> list[dict[str, Any]]:
-        """Where each worker ran, and on what."""
-        ...
-
-
-def describe_worker(worker: ShardWorker) -> dict[str, Any]:
-    return {
-        "host": socket.gethostname(),
-        "pid": os.getpid(),
-        "device": worker.device,
-        "cores": worker.threads.cores,
-    }
+from .pool import Hire, Job, Pool, Worker
 
 
 class _LocalPool:
-    def __init__(self, worker: ShardWorker, lanes: ThreadPoolExecutor) -> None:
-        self._worker, self._lanes = worker, lanes
-        self._running: list[Future[ShardResult]] = []
+    def __init__(self, cores: Sequence[int], lanes: int, threads: ThreadPoolExecutor) -> None:
+        self._cores, self._lanes, self._threads = cores, lanes, threads
+        self._workers: list[tuple[Worker, list[Future[Any]]]] = []
 
-    def has_room(self) -> bool:
-        self._running = [future for future in self._running if not future.done()]
-        return len(self._running) < SHARDS_AT_ONCE
+    def _idlest(self) -> tuple[Worker, list[Future[Any]]]:
+        for _, running in self._workers:
+            running[:] = [future for future in running if not future.done()]
+        return min(self._workers, key=lambda pair: len(pair[1]))
 
-    def submit(self, shard: Shard) -> Future[ShardResult]:
-        self._running.append(self._lanes.submit(self._worker.run, shard))
-        return self._running[-1]
+    def has_room(self, *, alone: bool) -> bool:
+        return len(self._idlest()[1]) < self._lanes
+
+    def submit(self, job: Job, *, alone: bool) -> Future[Any]:
+        worker, running = self._idlest()
+        running.append(self._threads.submit(job.do, worker))
+        return running[-1]
 
     def progress(self) -> int:
-        return self._worker.progress()
+        return sum(worker.progress() for worker, _ in self._workers)
 
     def describe(self) -> list[dict[str, Any]]:
-        return [describe_worker(self._worker)]
+        return [worker.describe() for worker, _ in self._workers]
+
+    def rehire(self, hire: Hire) -> None:
+        self.close()
+        self._workers = [(hire(cores), []) for cores in self._cores]
+
+    def close(self) -> None:
+        for worker, _ in self._workers:
+            worker.close()
+        wait([future for _, running in self._workers for future in running])
 
 
 @contextmanager
-def local_pool(workload: Workload, settings: Settings, frames: int) -> Iterator[Pool]:
-    """The calling program gets its torch and OpenCV thread settings back afterwards."""
+def local_pool(hire: Hire, cores: Sequence[int], lanes: int) -> Iterator[Pool]:
+    """A worker for each number of `cores`, running `lanes` jobs at once.
+
+    The calling program gets its torch and OpenCV thread settings back afterwards.
+    """
     opencv_threads = cv2.getNumThreads()
-    worker = ShardWorker(workload, device=settings.device, cores=settings.workers or usable_cores(), frames=frames)
-    torch = sys.modules.get("torch")
-    torch_threads = torch and torch.get_num_threads()
-    with ThreadPoolExecutor(SHARDS_AT_ONCE, "shard") as lanes:
+    with ThreadPoolExecutor(len(cores) * lanes, "job") as threads:
+        pool = _LocalPool(cores, lanes, threads)
+        pool.rehire(hire)
+        torch = sys.modules.get("torch")
+        torch_threads = torch and torch.get_num_threads()
         try:
-            yield _LocalPool(worker, lanes)
+            yield pool
         finally:
-            worker.close()
+            pool.close()
             cv2.setNumThreads(opencv_threads)
             if torch:
                 torch.set_num_threads(torch_threads)

@@ -1,15 +1,16 @@
 """The plan: what exists, less what is committed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from ..catalog.ledger import Ledger
 from ..catalog.manifests import Record
 from ..ops.digest import digest
 from ..ops.errors import InputError
+from ..ops.metrics.samples import Watch, choose_watched
 from ..ops.sinks import sink_for
-from ..ops.sinks.sink import Layout, Order, Output, Sink, Writer
+from ..ops.sinks.sink import Layout, Order, Output, Sink, Tally, Writer
 from ..ops.sources import Source
 from ..ops.sources.recording import Recording, Survey
 from ..ops.sources.selection import Selection
@@ -31,9 +32,13 @@ class Work:
     writer: Writer
     cuts: list[tuple[Sequence[int], list[Output]]]  # each shard's blocks and outputs
     finals: list[Output]  # made once the shards are done
+    watched: dict[str, Watch]
+
+    def shard(self, blocks: Sequence[int], made: list[Output], target: Target) -> Shard:
+        return replace(self.sharding.shard(blocks, [Delivery(self.writer, made, target)]), watched=self.watched)
 
     def shards(self, target: Target) -> Iterator[Shard]:
-        return (self.sharding.shard(blocks, [Delivery(self.writer, made, target)]) for blocks, made in self.cuts)
+        return (self.shard(*cut, target) for cut in self.cuts)
 
 
 @dataclass
@@ -48,20 +53,41 @@ class Plan:
     damage: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def note(self, records: Iterable[Record]) -> None:
+        self.records.update({record.name: record for record in records})
+
+    def tally(self) -> Tally:
+        """Of the finished outputs."""
+        tally = Tally(damage=list(self.damage))
+        for name in self.outputs:
+            tally.add(self.records[name].tally())
+        tally.damage = list(dict.fromkeys(tally.damage))
+        return tally
+
 
 class Planner:
     def __init__(self, treatment: Treatment, settings: Settings, destination: Destination, ledger: Ledger) -> None:
         self._treatment, self._settings, self._destination, self._ledger = (treatment, settings, destination, ledger)
 
+    def _sink(self, recording: Recording, plan: Plan) -> Sink:
+        settings, several = self._settings, len(plan.source.recordings) > 1
+        recipe = digest(sorted(self._treatment.identity().items()), sorted(set(settings.topics)), settings.layout)
+        order = Order(
+            plan.target.destination, recipe, self._treatment.lossless, settings.topics, settings.poses, several
+        )
+        return sink_for(recording, order, settings.layout)
+
+    def plan_surveyed(self, recording: Recording, survey: Survey, chosen: set[str], target: Target) -> Plan:
+        plan = Plan(Source(recording.root / recording.name, recording.root, [recording]), target)
+        self._add(plan, recording, self._sink(recording, plan), survey, chosen)
+        return plan
+
     def plan(self, source: Source, target: Target, threads: Threads, progress: Progress) -> Plan:
         plan, settings = Plan(source, target), self._settings
         selection, converting = Selection(source, settings.topics), settings.layout != "same"
-        recipe = digest(sorted(self._treatment.identity().items()), sorted(set(settings.topics)), settings.layout)
-        several = len(source.recordings) > 1
-        order = Order(target.destination, recipe, self._treatment.lossless, settings.topics, settings.poses, several)
         for number, recording in enumerate(source.recordings):
             progress("surveying", number, len(source.recordings))
-            sink = sink_for(recording, order, settings.layout)
+            sink = self._sink(recording, plan)
             foreseen = self._destination.place(known) if (known := sink.foreseen()) else []
             if foreseen and all(self._ledger.done(output, source.root) for output in foreseen):
                 plan.outputs += [output.name for output in foreseen]
@@ -105,4 +131,5 @@ class Planner:
         cuts += [(cut, [made for index in cut for made in by_block[index]]) for cut in sharding.cut(sorted(by_block))]
         plan.pending += sum(sharding.counts[index] for blocks, _ in cuts for index in blocks)
         if missing:
-            plan.work.append(Work(sink, survey, sharding, writer, cuts, finals))
+            watched = choose_watched(str(recording.root / recording.name), survey, chosen)
+            plan.work.append(Work(sink, survey, sharding, writer, cuts, finals, watched))

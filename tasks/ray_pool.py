@@ -1,187 +1,162 @@
-"""Running shards on Ray actors. Each wraps a ShardWorker; only shards and manifests cross the cluster."""
+"""Workers on Ray actors. Lost ones are replaced, and stalled ones ended. Only jobs and their results cross over."""
 
-import os
-import threading
+import pickle
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
-from ..ops.errors import InputError, TapetumError
+from ..ops.errors import TapetumError
 from ..ops.storage import Location
-from .job import Settings
-from .local_pool import SHARDS_AT_ONCE, Pool, describe_worker
+from .pool import Hire, Job, Pool, WorkerLostError
+from .ray_host import Setup, answer, host_class, start
 from .ray_session import ray_session
-from .shard import Shard, ShardResult
-from .worker import ShardWorker, Workload
 
-_CORES_A_PROCESS = 4  # beside a GPU: one Python process cannot feed more codec threads than this
-_PROCESSES_A_GPU = 4
 START_SECONDS = 900  # time for an autoscaler to bring a node
-_FORWARDED = (
-    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_DEFAULT_REGION", "AWS_REGION"),
-    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED"),
-)
-
-
-class WorkerLostError(TapetumError):
-    """A worker's process died with a shard in hand."""
-
-
-def aws_settings() -> dict[str, str]:
-    """What a worker needs to reach S3 as the driver does."""
-    return {name: os.environ[name] for name in _FORWARDED if name in os.environ}
-
-
-def placements(nodes: Sequence[dict[str, float]], device: str) -> list[dict[str, float]]:
-    """Each actor's share of the nodes' resources: GPU actors if there are GPUs, else one actor a core."""
-    with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1] if device != "cpu" else []
-    if device == "cuda" and not with_gpus:
-        return [{"num_cpus": 1, "num_gpus": 1}]  # an autoscaler may yet bring one
-    actors: list[dict[str, float]] = []
-    for node in with_gpus:
-        gpus, cores = int(node["GPU"]), int(node.get("CPU", 0))
-        sharing = max(1, min(_PROCESSES_A_GPU, cores // gpus // _CORES_A_PROCESS))
-        share = {"num_cpus": cores // (gpus * sharing), "num_gpus": int(1e4 / sharing) / 1e4}
-        actors += [share] * (gpus * sharing)
-    return actors or [{"num_cpus": 1.0, "num_gpus": 0.0}] * max(1, sum(int(node.get("CPU", 0)) for node in nodes))
-
-
-@dataclass(frozen=True)
-class _Setup:
-    """Sent through the object store: unlike a runtime environment, it is neither logged nor displayed."""
-
-    workload: Workload
-    device: str
-    frames: int
-    aws: dict[str, str] = field(repr=False)
-    probes: list[Path]  # files that a worker must see if it shares the driver's disks
-
-
-class ShardActor:
-    """Loads on first use, so that a restarted actor needs no second call and errors come back as results."""
-
-    def __init__(self, cores: int) -> None:
-        self._cores = cores
-        self._loading = threading.Lock()
-        self._worker: ShardWorker | None = None
-
-    def _loaded(self, setup: _Setup) -> ShardWorker:
-        with self._loading:
-            if self._worker is None:
-                if unseen := [probe.parent for probe in setup.probes if not probe.exists()]:
-                    raise InputError(f"{unseen[0]}: the cluster's workers cannot see this; use S3 or a shared mount")
-                os.environ.update(setup.aws)
-                self._worker = ShardWorker(setup.workload, device=setup.device, cores=self._cores, frames=setup.frames)
-            return self._worker
-
-    def ready(self, setup: _Setup) -> dict[str, Any] | TapetumError:
-        import ray
-
-        try:
-            return describe_worker(self._loaded(setup)) | {"gpus": ray.get_gpu_ids()}
-        except TapetumError as error:
-            return error
-
-    def run(self, setup: _Setup, shard: Shard) -> ShardResult | TapetumError:
-        try:
-            return self._loaded(setup).run(shard)
-        except TapetumError as error:
-            return error
-
-    def progress(self) -> int:
-        return self._worker.progress() if self._worker else 0
+Resources = dict[str, float]
+Share = tuple[Resources, int]  # an actor's options, and the cores that it may use
 
 
 @dataclass
 class _Actor:
+    share: Share
     handle: Any
-    starting: Future[Any]
-    running: list[Future[ShardResult]] = field(default_factory=list)
+    starting: Future[dict[str, Any]]
+    running: dict[Future[Any], Job] = field(default_factory=dict)
+    alone: bool = False
     asking: Future[int] | None = None
     progress: int = 0
-    shards: int = 0
+    changed: float = 0  # when it last took a job, ended one, or did a frame
+    stalled: str | None = None
+    lost: bool = False
+    jobs: int = 0
 
     def load(self) -> int:
-        running = [future for future in self.running if not future.done()]
-        if len(running) < len(self.running):  # its last answer counts frames that are now in a result
-            self.running, self.asking, self.progress = running, None, 0
-        return len(running)
+        for future in [future for future in self.running if future.done()]:
+            self.lost |= isinstance(future.exception(), WorkerLostError)
+            del self.running[future]
+            self.asking, self.progress, self.changed = None, 0, time.monotonic()  # its count is now in a result
+        return len(self.running)
 
-
-def _call(reference: Any, subject: str) -> Future[Any]:
-    """An actor's answer as a future, with Ray's wrappings taken off its errors."""
-    from ray import exceptions
-
-    outcome: Future[Any] = Future()
-
-    def settle(answer: Future[Any]) -> None:
-        result = answer.exception() or answer.result()
-        if isinstance(result, exceptions.RayError) and not isinstance(result, exceptions.RayTaskError):
-            result = WorkerLostError(
-                f"{subject}: a Ray worker died ({type(result).__name__}); check the nodes' memory, then run again"
-            )
-        outcome.set_exception(result) if isinstance(result, BaseException) else outcome.set_result(result)
-
-    reference.future().add_done_callback(settle)
-    return outcome
+    def ask(self) -> None:
+        if self.asking and self.asking.done():
+            self.lost |= isinstance(self.asking.exception(), WorkerLostError)
+            if not self.asking.exception() and self.asking.result() != self.progress:
+                self.progress, self.changed = self.asking.result(), time.monotonic()
+        if self.asking is None or self.asking.done():
+            self.asking = answer(self.handle.do.remote(methodcaller("progress")), "")
 
 
 class _RayPool:
     """Work goes to actors as they come up, so a cluster that is partly busy slows a job and never stalls it."""
 
-    def __init__(self, handles: list[Any], setup: Any) -> None:
-        self._setup = setup
-        self._actors = [_Actor(handle, _call(handle.ready.remote(setup), "starting")) for handle in handles]
-        self._deadline = time.monotonic() + START_SECONDS
-        self._restarts = 3 * len(handles)
+    def __init__(self, ray: Any, lanes: int, stall: float, probes: list[Path]) -> None:
+        self._ray, self._lanes, self._stall, self._probes = ray, lanes, stall, probes
+        self._remote = ray.remote(max_concurrency=lanes + 2)(host_class())
+        self._actors: list[_Actor] = []
+        self._gone: list[dict[str, Any]] = []
+        self._staffed = time.monotonic()
+        self._failed_starts = 0
+
+    def rehire(self, hire: Hire) -> None:
+        self._setup = self._ray.put(pickle.dumps(Setup(hire, self._probes)))
+        for number, actor in enumerate(self._actors):
+            if actor.starting.done():
+                actor.starting = start(actor.handle, self._setup, actor.share[1])
+            else:  # a second start could overtake the first
+                self._ray.kill(actor.handle)
+                self._actors[number] = self._new(actor.share)
+        self._staffed = time.monotonic()
+
+    def _new(self, share: Share) -> _Actor:
+        handle = self._remote.options(**share[0]).remote()
+        return _Actor(share, handle, start(handle, self._setup, share[1]))
+
+    def grow(self, share: Share) -> None:
+        self._actors.append(self._new(share))
 
     def _ready(self) -> list[_Actor]:
-        for actor in self._actors:
-            if actor.starting.done() and isinstance(actor.starting.exception(), WorkerLostError) and self._restarts:
-                self._restarts -= 1
-                time.sleep(1)
-                actor.starting = _call(actor.handle.ready.remote(self._setup), "starting")
-        ready = [actor for actor in self._actors if actor.starting.done() and actor.starting.result()]
-        if not ready and time.monotonic() > self._deadline:
+        for number, actor in enumerate(self._actors):
+            actor.load()
+            if actor.starting.done() and isinstance(error := actor.starting.exception(), WorkerLostError):
+                self._failed_starts += 1
+                if self._failed_starts > 5 * len(self._actors):
+                    raise TapetumError("Ray: workers keep dying as they start; check the nodes' memory") from error
+            elif actor.lost:
+                self._gone.append(actor.starting.result() | {"shards": actor.jobs, "lost": True})
+            else:
+                continue
+            self._ray.kill(actor.handle)
+            self._actors[number] = self._new(actor.share)
+        if ready := [actor for actor in self._actors if actor.starting.done() and not _died(actor.starting)]:
+            self._staffed, self._failed_starts = time.monotonic(), 0
+        elif time.monotonic() > self._staffed + START_SECONDS:
             raise TapetumError("Ray: no worker could be placed in 15 minutes; see `ray status` for what is busy")
         return ready
 
-    def _idlest(self) -> _Actor | None:
+    def _free(self, alone: bool) -> _Actor | None:
         ready = self._ready()
-        idlest = min(ready, key=_Actor.load, default=None)
-        # A second shard only hides pauses. While others are still starting, it is left for them.
-        limit = SHARDS_AT_ONCE if len(ready) == len(self._actors) else 1
-        return idlest if idlest and idlest.load() < limit else None
+        # A second job only hides pauses. While other actors are still starting, it is left for them.
+        limit = self._lanes if len(ready) == len(self._actors) and not alone else 1
+        free = [actor for actor in ready if actor.load() < (1 if actor.alone else limit)]
+        return min(free, key=_Actor.load, default=None)
 
-    def has_room(self) -> bool:
-        return self._idlest() is not None
+    def has_room(self, *, alone: bool) -> bool:
+        self._chosen = self._free(alone)
+        return self._chosen is not None
 
-    def submit(self, shard: Shard) -> Future[ShardResult]:
-        actor = self._idlest() or self._actors[0]
-        actor.running.append(_call(actor.handle.run.remote(self._setup, shard), str(shard)))
-        actor.shards += 1
-        return actor.running[-1]
+    def submit(self, job: Job, *, alone: bool) -> Future[Any]:
+        actor = self._chosen
+        assert actor is not None
+        outcome: Future[Any] = Future()
+
+        def settle(reply: Future[Any]) -> None:
+            if (error := reply.exception()) and actor.stalled:
+                error = WorkerLostError(f"{job.subject}: {actor.stalled}; check the file and its storage")
+            outcome.set_exception(error) if error else outcome.set_result(reply.result())
+
+        answer(actor.handle.do.remote(job.do), job.subject).add_done_callback(settle)
+        actor.running[outcome], actor.alone, actor.changed = job, alone, time.monotonic()
+        actor.jobs += 1
+        return outcome
 
     def progress(self) -> int:
         for actor in self._ready():
-            if actor.asking is None or actor.asking.done():
-                actor.progress = actor.asking.result() if actor.asking and not actor.asking.exception() else 0
-                actor.asking = actor.handle.progress.remote().future()
-        return sum(actor.progress for actor in self._actors if actor.load())
+            actor.ask()
+            limit = self._stall + max((job.grace for job in actor.running.values()), default=0)
+            if actor.running and time.monotonic() > actor.changed + limit:
+                actor.stalled, actor.lost = f"its Ray worker made no progress for {limit:.0f} s", True
+        return sum(actor.progress for actor in self._actors if actor.running)
 
     def describe(self) -> list[dict[str, Any]]:
-        return [actor.starting.result() | {"shards": actor.shards} for actor in self._ready()]
+        return [actor.starting.result() | {"shards": actor.jobs} for actor in self._ready()] + self._gone
+
+    def close(self) -> None:
+        """Idle workers get a moment to clear their temporary files away."""
+        idle = [actor for actor in self._actors if actor.starting.done() and not actor.load()]
+        wait([answer(actor.handle.do.remote(methodcaller("close")), "") for actor in idle], timeout=3)
+        for actor in self._actors:
+            self._ray.kill(actor.handle)
+
+
+def _died(starting: Future[Any]) -> bool:
+    """Any other error of a start, such as unusable weights, ends the run."""
+    return isinstance(starting.exception(), WorkerLostError) or not starting.result()
 
 
 @contextmanager
 def ray_pool(
-    workload: Workload, settings: Settings, frames: int, shards: int, folders: Sequence[Location]
+    place: Callable[[list[Resources], bool], tuple[Hire, Sequence[Share]]],
+    *,
+    lanes: int,
+    stall: float,
+    folders: Sequence[Location] = (),
 ) -> Iterator[Pool]:
-    """`folders` are those that the workers write to."""
+    """`place` is told the nodes' resources and whether the cluster is private. Workers must see `folders`."""
     with ExitStack() as stack:
         private = stack.enter_context(ray_session())
         import ray
@@ -191,14 +166,10 @@ def ray_pool(
             if not (private or folder.remote):
                 probes.append(stack.enter_context((folder / "probe").scratch()))
                 probes[-1].touch()
-        shares = placements([node["Resources"] for node in ray.nodes() if node["Alive"]], settings.device)
-        if private and not shares[0]["num_gpus"] and shards < len(shares) and not settings.workers:
-            shares = [{"num_cpus": len(shares) // shards}] * shards
-        count = min(shards, settings.workers or len(shares))
-        remote: Any = ray.remote(max_restarts=-1, max_concurrency=SHARDS_AT_ONCE + 2)(ShardActor)  # pyright: ignore
-        handles = []
-        for number in range(count):
-            share = shares[number % len(shares)]
-            handles.append(remote.options(**share).remote(max(1, int(share["num_cpus"]))))
-            stack.callback(ray.kill, handles[-1])
-        yield _RayPool(handles, ray.put(_Setup(workload, settings.device, frames // count, aws_settings(), probes)))
+        hire, shares = place([node["Resources"] for node in ray.nodes() if node["Alive"]], private)
+        pool = _RayPool(ray, lanes, stall, probes)
+        stack.callback(pool.close)
+        pool.rehire(hire)
+        for share in shares:
+            pool.grow(share)
+        yield pool

@@ -2,16 +2,18 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..ops.digest import digest
-from ..ops.sinks.sink import Tally
 from ..ops.sources import Source
 from ..ops.storage import Location
 from .dispatch import Execution
 from .job import Settings
 from .plan import Plan
 from .run import Run
+
+if TYPE_CHECKING:
+    from ..ops.index.versions import Version
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,16 @@ def dataset_read(source: Source, frames: int) -> dict[str, Any]:
     }
 
 
+def index_made(index: Location, version: "Version") -> dict[str, Any]:
+    files = version.files()
+    made = {"uri": str(index), "version": str(version.number), "role": "output", "kind": "index"}
+    return made | {"files": len(files), "bytes": sum(file.size for file in files), "frames": version.rows}
+
+
 def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings, output: Location) -> RunResult:
     records = [plan.records[name] for name in plan.outputs]
-    tally = Tally(damage=list(plan.damage))
-    for record in records:
-        tally.add(record.tally())
-    damage = list(dict.fromkeys(tally.damage))
+    tally = plan.tally()
+    damage = tally.damage
     frames = Frames(tally.frames + len(tally.rejects), tally.frames - plan.reused, plan.reused, len(tally.rejects))
     status = "partial" if damage or frames.rejected > settings.budget(frames.total) else "done"
     metrics = run_metrics(execution, frames.written, run.seconds)
@@ -87,6 +93,7 @@ def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings
     }
     run.log("datasets", [read, made])
     run.log("rejects", [{"source": read["uri"], **reject._asdict()} for reject in tally.rejects])
+    run.log_samples(execution.samples)
     run.log_metrics(metrics)
     run.finish(
         status,

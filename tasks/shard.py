@@ -1,13 +1,14 @@
 """A shard, and how a recording is cut into shards."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from ..catalog.manifests import Record
 from ..ops.digest import digest
 from ..ops.enhance.smoothing import WINDOW
 from ..ops.index.parts import PartOrder
+from ..ops.metrics.samples import Sample, Watch
 from ..ops.sinks.sink import Output, Writer
 from ..ops.sources.recording import Block, Frame, Reader, Survey
 from ..ops.sources.timeline import Timeline
@@ -35,6 +36,7 @@ class Shard:
     chosen: Collection[str]  # streams
     deliveries: Sequence[Delivery]
     part: PartOrder | None = None  # if its frames go into an index
+    watched: Mapping[str, Watch] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return self.blocks[0].file.name
@@ -45,6 +47,7 @@ class ShardResult:
     records: list[Record]
     frames: int  # rejected ones too
     sums: dict[str, float]  # seconds by stage, and brightness
+    samples: list[Sample]
 
 
 class Sharding:

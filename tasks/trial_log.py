@@ -1,14 +1,18 @@
 """Trials and baselines in the catalog, and their trajectories and logs in the store."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict
 
 from ..catalog.store import Store
 from ..catalog.tables import Catalog, Row, quote
 from ..ops.digest import digest
+from ..ops.slam.common_span import Run as Tracked
+from ..ops.slam.sequence import Sequence
 from ..ops.slam.track import Track, parse_track
 from ..ops.slam.trial import Trial, TrialResult
 from ..ops.sources.text import Table
+from ..ops.storage import Location
 from .run import Run
 
 
@@ -41,6 +45,17 @@ def log_trial(run: Run, store: Store, trial: Trial, result: TrialResult, provena
     }
     run.log("trials", [row])
     return row
+
+
+def plot_file(store: Store, run_id: str, sequence: str) -> Location:
+    return store.location / f"slam/{run_id}/{file_name(sequence)}.png"
+
+
+def keep_plot(run: Run, store: Store, sequence: Sequence, variants: Mapping[str, list[Tracked]]) -> Location:
+    from ..ops.slam.plots import plot
+
+    (file := plot_file(store, run.id, sequence.name)).write(plot(sequence, variants))
+    return file
 
 
 def trials_of(catalog: Catalog, run_id: str) -> list[Row]:

@@ -1,5 +1,7 @@
 """The shard worker: read, decode, treat, encode and write, all overlapping. It needs neither Ray nor Prefect."""
 
+import os
+import socket
 import threading
 import time
 from collections import Counter, deque
@@ -12,13 +14,13 @@ from itertools import chain
 from typing import Any
 
 import cv2
-import numpy as np
 
 from ..ops.describe.models import Description
 from ..ops.describe.shrink import shrink
 from ..ops.describe.thinning import Thinner, glimpse
 from ..ops.enhance.exposure import FRAMES, measure
 from ..ops.errors import BadFrameError
+from ..ops.metrics.samples import Sampler, brightness
 from ..ops.sinks.sink import Item, Part
 from ..ops.sources.recording import Packet
 from ..ops.threads import Threads
@@ -41,14 +43,14 @@ class Workload:
 class ShardWorker:
     """Owns `cores` cores and its models. Running two shards at once hides the pauses between them."""
 
-    def __init__(self, workload: Workload, *, device: str, cores: int, frames: int) -> None:
+    def __init__(self, workload: Workload, cores: int, *, device: str, frames: int) -> None:
         cv2.setNumThreads(0)
         # Frames side by side scale better than threads within one, so a frame gets spare cores only.
         spare = max(1, cores // max(1, frames))
         self.engine = workload.treatment.load(device, threads=spare, frames=frames) if workload.treatment else None
         self.denoise: Denoise = workload.treatment.denoise if workload.treatment else "off"
         self.describer = workload.description and workload.description.load(device, threads=spare)
-        self.device = next(model.device for model in (self.describer, self.engine) if model)
+        self.device = next((model.device for model in (self.describer, self.engine) if model), "cpu")
         self.threads = Threads(cores)
         self.stopping = threading.Event()
         self.passes: set[_Pass] = set()
@@ -65,6 +67,9 @@ class ShardWorker:
         """Frames done in the shards now running."""
         return sum(work.done for work in list(self.passes))
 
+    def describe(self) -> dict[str, Any]:
+        return {"host": socket.gethostname(), "pid": os.getpid(), "device": self.device, "cores": self.threads.cores}
+
     def close(self) -> None:
         self.stopping.set()
         self.threads.__exit__()
@@ -75,7 +80,9 @@ class _Pass:
 
     def __init__(self, worker: ShardWorker, shard: Shard) -> None:
         self._worker, self._shard = worker, shard
-        self._window = Window(shard.neighbours, worker.denoise)
+        self._engine = worker.engine if shard.deliveries else None
+        self._describer = worker.describer if shard.part else None
+        self._window, self._sampler = Window(shard.neighbours, worker.denoise), Sampler(shard.watched)
         self._spots, self._runs = (shard.part.spots, shard.part.runs) if shard.part else ({}, {})
         self._thinner = Thinner(self._runs)
         self._sums: Counter[str] = Counter()
@@ -106,7 +113,7 @@ class _Pass:
                 self.done += item.chosen
         with self._timed("write"):
             records = [record for commit in commits for record in commit.close()]
-        return ShardResult(records, self.done, dict(self._sums))
+        return ShardResult(records, self.done, dict(self._sums), self._sampler.samples())
 
     def _add(self, sums: dict[str, float]) -> None:
         with self._summing:
@@ -146,7 +153,7 @@ class _Pass:
                     item.small = shrink(item.picture.pixels, item.exposure)
                 if packet.frame.name in self._runs:
                     item.glimpse = glimpse(item.picture.pixels)
-                if not self._worker.engine:  # a batch of whole frames would only take up memory
+                if not self._engine:  # a batch of whole frames would only take up memory
                     item.picture = None
         return item
 
@@ -172,7 +179,7 @@ class _Pass:
 
     def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         batch: list[Item] = []
-        engine, describer, pixels = self._worker.engine, self._worker.describer, 0
+        engine, describer, pixels = self._engine, self._describer, 0
         most = describer.batch_frames if describer else _MOST_IN_BATCH
         for item in items:
             batch.append(item)
@@ -185,9 +192,9 @@ class _Pass:
             yield batch
 
     def _treat(self, batch: list[Item]) -> list[Item]:
-        if engine := self._worker.engine:
+        if engine := self._engine:
             self._enhance(engine, batch)
-        if describer := self._worker.describer:
+        if describer := self._describer:
             with self._timed("describe"):
                 pairs = [(item, item.small) for item in batch if item.small is not None]
                 for (item, _), described in zip(pairs, describer([small for _, small in pairs]), strict=True):
@@ -204,8 +211,11 @@ class _Pass:
             if pixels is not None and item.picture and pixels.dtype != item.picture.pixels.dtype:
                 pixels = cv2.convertScaleAbs(pixels, alpha=1 / 257)  # frames are merged in 16 bits
             item.subject, item.pixels = None, pixels
-            before = _brightness(subject.pixels)
-            after = before if pixels is None else _brightness(pixels)
+            before = brightness(subject.pixels)
+            after = before if pixels is None else brightness(pixels)
+            if item.packet.frame and item.picture:
+                original = item.picture.pixels
+                self._sampler.note(item.packet.frame, original, original if pixels is None else pixels)
             self._add({"treated": 1, "unchanged": pixels is None, "before": before, "after": after})
             self._add({"merged": float(subject.exposure[FRAMES] > 1.5)})
 
@@ -216,7 +226,3 @@ class _Pass:
             except BadFrameError as error:
                 item.problem = str(error)
                 return item, [None] * len(parts)
-
-
-def _brightness(pixels: np.ndarray) -> float:
-    return float(pixels[::16, ::16].mean()) / np.iinfo(pixels.dtype).max

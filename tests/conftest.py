@@ -15,6 +15,7 @@ from tapetum.ops.storage import locate
 from tapetum.ops.threads import Threads
 from tapetum.tasks import ray_session
 from tests import services
+from tests.fleet import Fleet
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -90,13 +91,26 @@ def refused(tapetum):
     return call
 
 
+def needs(program, advice):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs `{program}` on PATH: {advice}")
+
+
 @pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
-    if not shutil.which("weed"):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("S3 tests need SeaweedFS's `weed` on PATH: micromamba create -p DIR -c conda-forge seaweedfs")
-    with services.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as environment:
-        yield environment
+def weed():
+    needs("weed", "micromamba create -p DIR -c conda-forge seaweedfs")
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory, weed):
+    with services.SeaweedFS(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server.settings
+
+
+@pytest.fixture(scope="session")
+def prefect_url(tmp_path_factory):
+    with services.prefect_server(tmp_path_factory.mktemp("server")) as url:
+        yield url
 
 
 @pytest.fixture
@@ -113,3 +127,8 @@ def real_data():
     if not (path := Path(__file__).parents[2] / "shared" / "data").is_dir():
         pytest.skip("no real data beside the checkout")
     return path
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    return Fleet(tmp_path)

@@ -6,6 +6,7 @@ from ..storage import PathLike
 
 REPOSITORY = "facebook/dinov2-small"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+WIDTH = 384  # numbers in a token
 _MOST_BYTES = 128 << 20
 
 

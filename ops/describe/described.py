@@ -4,6 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .backbone import WIDTH
+from .shrink import GRID
+
+PATCHES = GRID[0] * GRID[1]
+KEPT = 328  # patches of a stored frame's local features, at one bit a dimension
+BYTES = (PATCHES + KEPT * WIDTH) // 8  # 15,800
+
 
 class Described(NamedTuple):
     record: np.ndarray  # bytes, in the form that was ordered

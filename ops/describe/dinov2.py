@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..errors import InputError
-from .backbone import REPOSITORY
+from .backbone import REPOSITORY, WIDTH
 
-PATCH, WIDTH, DEPTH = 14, 384, 12
+PATCH, DEPTH = 14, 12
 _HEADS = 6
 _MEAN, _DEVIATION = (0.406, 0.456, 0.485), (0.225, 0.224, 0.229)  # ImageNet's, in B, G, R order
 _FINGERPRINT = "02902d92c4ba955f28f7a210405594aea52f2078b80da3874fc2eab19f65787e"

@@ -5,12 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .dinov2 import WIDTH
+from .backbone import WIDTH
+from .described import KEPT, PATCHES
 from .shrink import GRID
 
-PATCHES = GRID[0] * GRID[1]
-KEPT = 328  # patches of a stored frame, at one bit a dimension
-BYTES = (PATCHES + KEPT * WIDTH) // 8  # 15,800
 _MATCH = 6  # numbers that describe a match
 
 

@@ -71,9 +71,13 @@ def _merges(weights: bytes | None) -> bool:
         return False
 
 
+def with_weights(name: str, weights: bytes | None, temporal: Denoise) -> Model:
+    """Only a model that was trained on merged frames gets them unasked."""
+    return Model(name, weights, "off" if temporal == "auto" and not _merges(weights) else temporal)
+
+
 def find_model(model: PathLike, temporal: Denoise = "auto") -> Model:
-    """A model by its name, or from a weights file. Only one trained on merged frames gets them unasked."""
+    """A model by its name, or from a weights file."""
     if temporal not in get_args(Denoise):
         raise InputError(f"temporal {temporal!r}: unknown; choose {', '.join(get_args(Denoise))}")
-    name, weights = find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS)
-    return Model(name, weights, "off" if temporal == "auto" and not _merges(weights) else temporal)
+    return with_weights(*find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS), temporal)

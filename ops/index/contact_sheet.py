@@ -1,8 +1,9 @@
 """A picture of queries beside their hits. Frames are read from their sources again."""
 
+import math
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -29,8 +30,8 @@ def _thumbnail(pixels: np.ndarray) -> np.ndarray:
     return small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2BGR)
 
 
-def thumbnails(keys: set[Key], threads: Threads) -> dict[Key, np.ndarray]:
-    """Of those frames that are still where they were."""
+def thumbnails(keys: Iterable[Key], threads: Threads, budget: float = math.inf) -> dict[Key, np.ndarray]:
+    """Of those frames that are still where they were. A log is read whole, so `budget` limits the bytes."""
     by_origin = defaultdict(dict)
     for source, file, name in keys:
         alone = image_file.suffix(file) in image_file.SUFFIXES
@@ -38,7 +39,11 @@ def thumbnails(keys: set[Key], threads: Threads) -> dict[Key, np.ndarray]:
     found = {}
     for origin, wanted in by_origin.items():
         try:
-            walk = Walk(open_source(locate(origin)), _thumbnail, threads, placed=False)
+            source = open_source(locate(origin))
+            if (size := sum(file.size for file in source.files)) > budget:
+                continue
+            budget -= size
+            walk = Walk(source, _thumbnail, threads, placed=False)
             found |= {wanted[spot.name]: small for spot, small in walk.frames(lambda s, names=wanted: s.name in names)}
         except TapetumError:
             continue

@@ -66,31 +66,37 @@ class Wishes:
 
     def create(self, index: Location, run_id: str) -> Version:
         """The empty first version. If another builder made one first, that one."""
-        entries = (entry.name for entry in index.walk())
-        stranger = next((name for name in entries if not re.match(rf"{OURS.pattern}|versions/\d{{12}}", name)), None)
-        if stranger or index.stat():
-            raise InputError(f"{index}: this is not an index, and not empty; choose a new folder")
-        descriptor, enhancer = find_descriptor(self.descriptor or DEFAULT_DESCRIPTOR), self._enhancer()
-        adapter = descriptor.network()
-        if enhancer:
-            enhancer.network()  # so that unusable weights leave no index behind
-
-        def kept(model: Descriptor | Model) -> Weights:
-            file = model.weights and put(index, f"models/{new_id()}.safetensors", model.weights)
-            return Weights(name=model.name, sha256=model.sha256, file=file or None)
-
-        models = Models(
-            descriptor=kept(descriptor),
-            enhancer=enhancer and kept(enhancer),
-            backbone=f"{REPOSITORY}@{REVISION}",
-            algorithm=ALGORITHM_VERSION,
-            centres=adapter.centres,
-            channels=adapter.channels,
-            local_features=adapter.reranker is not None and self.local_features is not False,
-        )
-        publish(index, Version(run_id=run_id, models=models, memory=DEFAULT_MEMORY, thin=False))
+        descriptor = find_descriptor(self.descriptor or DEFAULT_DESCRIPTOR)
+        create_index(index, run_id, descriptor, self._enhancer(), local_features=self.local_features is not False)
         self.check(index, (version := latest(index)).models)
         return version
+
+
+def create_index(
+    index: Location, run_id: str, descriptor: Descriptor, enhancer: Model | None, *, local_features: bool
+) -> None:
+    entries = (entry.name for entry in index.walk())
+    stranger = next((name for name in entries if not re.match(rf"{OURS.pattern}|versions/\d{{12}}", name)), None)
+    if stranger or index.stat():
+        raise InputError(f"{index}: this is not an index, and not empty; choose a new folder")
+    adapter = descriptor.network()
+    if enhancer:
+        enhancer.network()  # so that unusable weights leave no index behind
+
+    def kept(model: Descriptor | Model) -> Weights:
+        file = model.weights and put(index, f"models/{new_id()}.safetensors", model.weights)
+        return Weights(name=model.name, sha256=model.sha256, file=file or None)
+
+    models = Models(
+        descriptor=kept(descriptor),
+        enhancer=enhancer and kept(enhancer),
+        backbone=f"{REPOSITORY}@{REVISION}",
+        algorithm=ALGORITHM_VERSION,
+        centres=adapter.centres,
+        channels=adapter.channels,
+        local_features=adapter.reranker is not None and local_features,
+    )
+    publish(index, Version(run_id=run_id, models=models, memory=DEFAULT_MEMORY, thin=False))
 
 
 def description(index: Location, version: Version, backbone: bytes) -> Description:

@@ -31,8 +31,12 @@ def new_id() -> str:
     return f"{time.time_ns():016x}-{secrets.token_hex(4)}"
 
 
-def damaged(file: Location) -> TapetumError:
-    return TapetumError(f"{file}: this file of the index is damaged; restore it from a copy, or build a new index")
+class DamagedError(TapetumError):
+    """A file is not as it was written."""
+
+
+def damaged(file: Location) -> DamagedError:
+    return DamagedError(f"{file}: this file of the index is damaged; restore it from a copy, or build a new index")
 
 
 def checksum(stream: BinaryIO) -> int:

@@ -9,8 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import expit
 
-from ..describe.described import Described
-from ..describe.reranker import BYTES
+from ..describe.described import BYTES, Described
 from ..sources.traversals import Spot
 from ..storage import Location
 from ..threads import Threads

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -69,9 +69,10 @@ class PartOrder:
     index: Location
     run_id: str
     form: Form
-    survey: str
-    spots: Mapping[str, Spot]  # the frames to index, by name
-    runs: Mapping[str, tuple[int, int]]  # if thinning: of those frames, and of the ones before them in their runs
+    survey: str = ""
+    spots: Mapping[str, Spot] = field(default_factory=dict)  # the frames to index, by name
+    # If thinning: the run and number of those frames, and of the ones before them in their runs.
+    runs: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     @contextmanager
     def open(self, blocks: Sequence[Block]) -> Iterator["PartWriter"]:

@@ -58,11 +58,13 @@ class SegmentReader:
     def details(self, row: int) -> dict[str, Any]:
         return {name: self.frames[name][row].as_py() for name in FRAMES.names}
 
-    def similarities(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def descriptors(self, rows: np.ndarray) -> np.ndarray:
         """Rows are read, not mapped: a map would soon hold every page near one that was ever wanted."""
         data = b"".join(os.pread(self._descriptors, self._size, offset) for offset in self._offsets[rows].tolist())
-        vectors = np.frombuffer(data, np.float16).reshape(len(rows), self._size // 2)
-        return np.einsum("ij,j->i", vectors.astype(np.float32), query)
+        return np.frombuffer(data, np.float16).reshape(len(rows), self._size // 2).astype(np.float32)
+
+    def similarities(self, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,j->i", self.descriptors(rows), query)
 
     def candidates(
         self, query: np.ndarray, lists: np.ndarray | None, count: int, allowed: np.ndarray | None

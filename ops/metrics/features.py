@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 _SIFT_RATIO, _ORB_RATIO = 0.3, 0.8
 _NEAR = 3.0  # pixels
@@ -16,13 +15,14 @@ class Features(NamedTuple):
 
 
 def _detect(detector: Any, frame: np.ndarray) -> Features:
-    grey = cv2.convertScaleAbs(frame if frame.shape[2] == 1 else cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), alpha=255)
+    grey = frame if frame.shape[2] == 1 else cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+    grey = cv2.convertScaleAbs(grey, alpha=1 if frame.dtype == np.uint8 else 255)
     points, descriptors = detector.detectAndCompute(grey, None) if min(grey.shape[:2]) >= 16 else ((), None)
     return Features(np.array([point.pt for point in points], np.float32).reshape(-1, 2), descriptors)  # pyright: ignore
 
 
 def sift(frame: np.ndarray) -> Features:
-    """Of a float32 (H, W, 1 or 3) frame in 0–1."""
+    """Of a (H, W, 1 or 3) frame: float32 in 0–1, or of 8 bits."""
     return _detect(cv2.SIFT.create(), frame)
 
 
@@ -55,4 +55,4 @@ def repeated(features: Features, reference: Features) -> int:
     """How many of the reference's features are found again at the same spot."""
     if not (len(features.points) and len(reference.points)):
         return 0
-    return int(np.sum(KDTree(features.points).query(reference.points)[0] <= _NEAR))
+    return sum(match.distance <= _NEAR for match in cv2.BFMatcher().match(reference.points, features.points))

@@ -66,8 +66,11 @@ def camera_truth(
 
 
 def open_sequence(spec: SequenceSpec, threads: Threads) -> Sequence:
+    return as_sequence(spec, *survey_one(spec.location, threads, poses=True), threads)
+
+
+def as_sequence(spec: SequenceSpec, survey: Survey, version: str, threads: Threads) -> Sequence:
     location = spec.location
-    survey, version = survey_one(location, threads, poses=True)
     rig = find_rig(survey, threads, where=location, sensor=spec.sensor, topic=spec.topic, calibration=spec.calibration)
     frames = np.array([first.time for first, _ in pair_frames(survey, rig)], np.int64) / 1e9
     if len(frames) < 2:

@@ -7,6 +7,8 @@ from pathlib import Path
 from threading import Event
 from typing import IO
 
+import numpy as np
+
 from ..errors import InputError
 from ..storage import Location
 from ..storage.local import explained
@@ -38,6 +40,11 @@ class TrialResult:
     track: Track  # the largest map
     seconds: float  # the engine's own
     log: str
+
+
+def default_timeout(times: np.ndarray) -> float:
+    """Seconds for an engine on frames of these times."""
+    return float(120 + 3 * (times[-1] - times[0]) + 0.5 * len(times))
 
 
 def _read_log(log: IO[bytes]) -> str:
@@ -79,7 +86,7 @@ class TrialRunner:
                 engine.prepare(staged, folder),
                 folder=folder,
                 log=log,
-                timeout=self._timeout or 120 + 3 * (staged.times[-1] - staged.times[0]) + 0.5 * len(staged.times),
+                timeout=self._timeout or default_timeout(sequence.frames),
                 environment=stack.enter_context(virtual_display()) if engine.needs_display else {},
                 saved=lambda: engine.saved(staged, folder, _read_log(log)),
                 stopping=self.stopping,

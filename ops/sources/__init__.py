@@ -1,5 +1,6 @@
 """Finding the recordings in a source, whatever their formats."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -38,19 +39,24 @@ class Source:
         return digest(sorted(self.files))[:16]
 
 
-def open_source(location: Location) -> Source:
-    single = location.stat()
-    root = location.parent if single else location
-    files = {file.name: file for file in ([single] if single else sorted(location.walk()))}
-    listed = len(files)
+def find_recordings(root: Location, entries: Iterable[Entry], *, alone: bool = False) -> list[Recording]:
+    files = {file.name: file for file in sorted(entries)}
     recordings: list[Recording] = []
     for module, endings in FORMATS.items():
         if not any(name.lower().endswith(endings) for name in files):
             continue
-        for recording in import_module(f".{module}", __name__).find(root, files, alone=single is not None):
+        for recording in import_module(f".{module}", __name__).find(root, files, alone=alone):
             recordings.append(recording)
             for file in recording.files:
                 files.pop(file.name, None)
+    return recordings
+
+
+def open_source(location: Location) -> Source:
+    single = location.stat()
+    root = location.parent if single else location
+    listed = [single] if single else list(location.walk())
+    recordings = find_recordings(root, listed, alone=single is not None)
     if recordings:
         return Source(location, root, recordings)
     if listed:

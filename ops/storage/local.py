@@ -44,11 +44,19 @@ def _is_running(pid: int) -> bool:
         return False
 
 
+def is_abandoned(name: str) -> bool:
+    """Whether a file's name is that of a scratch file whose process, on this machine, has died."""
+    match = re.fullmatch(rf"{re.escape(_SCRATCH)}-(\d+)-[0-9a-f]+\.tmp", name)
+    return match is not None and not _is_running(int(match[1]))
+
+
 def _entry(name: str, status: os.stat_result) -> Entry:
     return Entry(name, status.st_size, str(status.st_mtime_ns))
 
 
-def _walk(folder: str, prefix: str, hidden: bool, ancestors: frozenset[tuple[int, int]]) -> Iterator[Entry]:
+def _walk(
+    folder: str, prefix: str, hidden: bool, ancestors: frozenset[tuple[int, int]]
+) -> Iterator[tuple[Entry, float]]:
     with explained(folder):
         try:
             status, children = os.stat(folder), list(os.scandir(folder))
@@ -65,12 +73,12 @@ def _walk(folder: str, prefix: str, hidden: bool, ancestors: frozenset[tuple[int
             status = child.stat()
         except OSError:
             if child.is_symlink():  # it leads nowhere: listed as empty, so that it is rejected and not lost
-                yield Entry(prefix + child.name, 0, "")
+                yield Entry(prefix + child.name, 0, ""), 0
             continue
         if stat.S_ISDIR(status.st_mode):
             yield from _walk(child.path, f"{prefix}{child.name}/", hidden, ancestors | {identity})
         elif stat.S_ISREG(status.st_mode):
-            yield _entry(prefix + child.name, status)
+            yield _entry(prefix + child.name, status), status.st_ctime  # a copy may keep its original's mtime
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,7 @@ class LocalPath(Location):
         with explained(self):
             return _entry(self.name, self.path.stat()) if self.path.is_file() else None
 
-    def walk(self, *, hidden: bool = False) -> Iterator[Entry]:
+    def arrivals(self, *, hidden: bool = False) -> Iterator[tuple[Entry, float]]:
         return _walk(str(self.path), "", hidden, frozenset())
 
     def read(self, start: int = 0, length: int | None = None) -> bytes:
@@ -148,5 +156,5 @@ class LocalPath(Location):
 
     def sweep(self) -> None:
         for scratch in self.path.glob(f"{_SCRATCH}-[0-9]*-*.tmp"):
-            if not _is_running(int(scratch.name.split("-")[2])):
+            if is_abandoned(scratch.name):
                 scratch.unlink(missing_ok=True)

@@ -47,9 +47,13 @@ class Location(ABC):
     def stat(self) -> Entry | None:
         """The entry if this is a file."""
 
-    @abstractmethod
     def walk(self, *, hidden: bool = False) -> Iterator[Entry]:
         """Every file below, by relative name, in no set order. Nothing if the folder is missing."""
+        return (entry for entry, _ in self.arrivals(hidden=hidden))
+
+    @abstractmethod
+    def arrivals(self, *, hidden: bool = False) -> Iterator[tuple[Entry, float]]:
+        """The same, with the Unix time at which each was last written here."""
 
     @abstractmethod
     def read(self, start: int = 0, length: int | None = None) -> bytes: ...

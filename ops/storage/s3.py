@@ -5,7 +5,7 @@ import io
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,23 +14,24 @@ from typing import Any, BinaryIO, Self
 from ..errors import InputError, MissingFileError, PassingError, one_line
 from .local import explained
 from .location import Entry, Location, is_hidden
+from .outage import Outage, Result
 
 _CONNECTING = threading.Lock()  # boto3's sessions are not thread-safe; its clients are
 _CREDENTIALS = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 
 
 @functools.lru_cache(maxsize=1)
-def _connect(_settings: tuple[str | None, ...]) -> tuple[Any, Any]:
+def _connect(_settings: tuple[str | None, ...]) -> tuple[Any, Any, Outage]:
     import boto3
     from botocore.config import Config
 
     session = boto3.Session()
     config = Config(max_pool_connections=64, connect_timeout=10, retries={"mode": "standard"})
-    return session, session.client("s3", config=config)
+    return session, session.client("s3", config=config), Outage()
 
 
-def _connection() -> tuple[Any, Any]:
-    """The session and client for the environment as it now is."""
+def _connection() -> tuple[Any, Any, Outage]:
+    """The session, client and server for the environment as it now is."""
     names = ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "PROFILE", "ENDPOINT_URL", "ENDPOINT_URL_S3")
     with _CONNECTING:
         return _connect(tuple(os.environ.get(f"AWS_{name}") for name in names))
@@ -53,13 +54,13 @@ class S3Path(Location):
         return type(self)(self.bucket, "/".join(part for part in (self.key, name) if part))
 
     @contextmanager
-    def _client(self) -> Iterator[Any]:
-        """The client, with its errors explained. Servers' own words stay out: they can quote keys."""
+    def _explained(self) -> Iterator[None]:
+        """Servers' own words stay out: they can quote keys."""
         from boto3.exceptions import S3UploadFailedError
         from botocore import exceptions as aws
 
         try:
-            yield _connection()[1]
+            yield
         except (aws.NoCredentialsError, aws.PartialCredentialsError, aws.ProfileNotFound) as error:
             raise InputError(f"{self}: no AWS credentials were found; {_CREDENTIALS}") from error
         except (aws.ClientError, S3UploadFailedError) as error:
@@ -79,34 +80,47 @@ class S3Path(Location):
         except (aws.BotoCoreError, ValueError) as error:
             raise InputError(f"{self}: {one_line(error)}; check the AWS settings") from None
 
+    def _ask(self, request: Callable[[Any], Result]) -> Result:
+        """`request` is given the client, and is repeated while the server is away."""
+
+        def attempt() -> Result:
+            with self._explained():
+                return request(client)
+
+        with self._explained():
+            _, client, outage = _connection()
+        return outage.ride_out(attempt)
+
     def stat(self) -> Entry | None:
         if not self.key:
             return None
         try:
-            with self._client() as client:
-                head = client.head_object(Bucket=self.bucket, Key=self.key)
+            head = self._ask(lambda client: client.head_object(Bucket=self.bucket, Key=self.key))
         except MissingFileError:
             return None
         if "directory" in head.get("ContentType", ""):  # some servers show folders as empty objects
             return None
         return Entry(self.name, head["ContentLength"], head["ETag"].strip('"'))
 
-    def walk(self, *, hidden: bool = False) -> Iterator[Entry]:
+    def arrivals(self, *, hidden: bool = False) -> Iterator[tuple[Entry, float]]:
         prefix = f"{self.key}/" if self.key else ""
-        with self._client() as client:
-            for page in client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix):
-                for item in page.get("Contents", ()):
-                    name = item["Key"][len(prefix) :]
-                    if name and not name.endswith("/") and (hidden or not is_hidden(name)):
-                        yield Entry(name, item["Size"], item["ETag"].strip('"'))
+        query = {"Bucket": self.bucket, "Prefix": prefix}
+        while True:
+            page = self._ask(lambda client: client.list_objects_v2(**query))
+            for item in page.get("Contents", ()):
+                name = item["Key"][len(prefix) :]
+                if name and not name.endswith("/") and (hidden or not is_hidden(name)):
+                    yield Entry(name, item["Size"], item["ETag"].strip('"')), item["LastModified"].timestamp()
+            if not page.get("IsTruncated"):
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
 
     def read(self, start: int = 0, length: int | None = None) -> bytes:
         if length == 0:
             return b""
         end = "" if length is None else start + length - 1
         span = {"Range": f"bytes={start}-{end}"} if start or length else {}
-        with self._client() as client:
-            return client.get_object(Bucket=self.bucket, Key=self.key, **span)["Body"].read()
+        return self._ask(lambda client: client.get_object(Bucket=self.bucket, Key=self.key, **span)["Body"].read())
 
     def open(self) -> BinaryIO:
         if (entry := self.stat()) is None:
@@ -114,22 +128,23 @@ class S3Path(Location):
         return io.BufferedReader(_Ranges(self, entry.size), 4 << 20)
 
     def write(self, data: bytes) -> Entry:
-        with self._client() as client:
-            reply = client.put_object(Bucket=self.bucket, Key=self.key, Body=data)
+        reply = self._ask(lambda client: client.put_object(Bucket=self.bucket, Key=self.key, Body=data))
         return Entry(self.name, len(data), reply["ETag"].strip('"'))
 
     def create(self, data: bytes) -> bool:
         from botocore.exceptions import ClientError
 
-        with self._client() as client:
+        def put(client: Any) -> bool:
             try:
                 client.put_object(Bucket=self.bucket, Key=self.key, Body=data, IfNoneMatch="*")
             except ClientError as error:
                 if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") not in (409, 412):
                     raise
-                # boto3 repeats a request whose answer was lost, so the object in the way may be ours.
-                return self.stat() is not None and self.read() == data
-        return True
+                return False
+            return True
+
+        # A request whose answer was lost is repeated, so the object in the way may be ours.
+        return self._ask(put) or (self.stat() is not None and self.read() == data)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -137,20 +152,19 @@ class S3Path(Location):
             yield Path(folder, "scratch")
 
     def adopt(self, scratch: Path) -> Entry:
-        with self._client() as client:
-            client.upload_file(str(scratch), self.bucket, self.key)
+        self._ask(lambda client: client.upload_file(str(scratch), self.bucket, self.key))
         if (entry := self.stat()) is None:
             raise PassingError(f"{self}: the object vanished after its upload; run again")
         return entry
 
     def delete(self) -> None:
-        with self._client() as client:
-            client.delete_object(Bucket=self.bucket, Key=self.key)
+        self._ask(lambda client: client.delete_object(Bucket=self.bucket, Key=self.key))
 
     def settings(self) -> dict[str, str]:
         """What boto3 resolved, for libraries with an S3 client of their own."""
-        with self._client() as client:
-            if (credentials := _connection()[0].get_credentials()) is None:
+        with self._explained():
+            session, client, _ = _connection()
+            if (credentials := session.get_credentials()) is None:
                 raise InputError(f"{self}: no AWS credentials were found; {_CREDENTIALS}")
             keys = credentials.get_frozen_credentials()
         region = client.meta.region_name

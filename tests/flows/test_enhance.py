@@ -16,7 +16,7 @@ from tapetum.ops import weights
 from tapetum.ops.enhance.models import find_model
 from tapetum.ops.errors import PassingError
 from tapetum.ops.storage import LocalPath
-from tapetum.tasks import dispatch
+from tapetum.tasks import pool
 from tests.pictures import contents, dark, dark_folder, encoded, frames, identities, lit, load, save
 from tests.services import TAPETUM
 
@@ -173,7 +173,7 @@ def test_a_passing_error_is_retried_and_never_a_reject(source, again, monkeypatc
         return read(self, *span)
 
     monkeypatch.setattr(LocalPath, "read", flaky)
-    monkeypatch.setattr(dispatch, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(pool, "_PAUSES", (0, 0, 0))
     assert again() == frames(5, written=5)
     assert not failures
 

@@ -1,30 +1,35 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import httpx
 
 from tapetum.catalog import queries
-from tapetum.flows.prefect_session import embedded_server
-from tests.pictures import dark_folder, load
-from tests.services import marked, run_tapetum, wait_for
+from tests.pictures import dark_folder
+from tests.services import free_ports, marked, run_tapetum, wait_for
 
 
 def test_the_demo_is_a_recorded_flow_on_ray_that_leaves_nothing_running(tmp_path, prefect_home):
     done = run_tapetum("demo", tmp_path / "demo", "--json", MARK=str(tmp_path))
     result = json.loads(done.stdout)
-    raw, enhanced = (result["slam"]["variants"][name] for name in ("raw", "enhanced"))
-    assert raw["coverage"] < 0.5
-    assert (enhanced["coverage"] > 0.95, enhanced["ate_rmse_m"] < 0.05) == (True, True)
-    assert load(result["picture"]).shape == (720, 1440, 3)
+    raw, enhanced = (one for one in result["run"]["outcomes"] if one["stage"].startswith("slam"))
+    assert (raw["coverage"] < 0.5, enhanced["coverage"] > 0.95, enhanced["ate_rmse_m"] < 0.05) == (True, True, True)
+    assert abs(result["match"]["number"] - 30) <= 3
+    assert (result["skipped"], result["gate"]["verdict"] != "regression") == ([], True)
+    page = Path(result["report"]).read_text()
+    assert all(f'id="{part}"' in page for part in ("logs", "pictures", "trajectories", "gates", "places", "brightness"))
+    assert "1 helped" in page
 
-    runs = queries.ls(store=result["store"])["runs"]
-    assert [(run["command"], run["status"], run["executor"]) for run in runs] == [
-        ("slam run", "done", "ray"),
-        ("enhance", "done", "ray"),
+    runs = [run for run in queries.ls(store=result["store"])["runs"] if run["command"] != "slam promote"]
+    assert [(run["command"], run["executor"]) for run in runs] == [
+        ("slam gate", "ray"),
+        ("enhance", "ray"),
+        ("reprocess", "ray"),
     ]
+    all_steps = ["survey enhance trials plot", "plan process record", "plan process slam record"]
     with closing(sqlite3.connect(prefect_home / "prefect.db")) as database:
-        for run, steps in zip(runs, ["survey enhance trials plot", "plan process record"], strict=True):
+        for run, steps in zip(runs, all_steps, strict=True):
             flows = database.execute("SELECT state_type FROM flow_run WHERE id = ?", [run["flow_run_id"]]).fetchall()
             query = "SELECT name, state_type FROM task_run WHERE flow_run_id = ?"
             tasks = {name.split("-")[0]: state for name, state in database.execute(query, [run["flow_run_id"]])}
@@ -32,16 +37,17 @@ def test_the_demo_is_a_recorded_flow_on_ray_that_leaves_nothing_running(tmp_path
     wait_for(lambda: not marked(tmp_path), seconds=20)
 
 
-def test_any_job_is_a_flow_when_a_server_is_named(tmp_path):
+def test_any_job_is_a_flow_when_a_server_is_named(tmp_path, prefect_url):
     source = dark_folder(tmp_path / "in", 2)
-    with embedded_server() as url:
-        run_tapetum("enhance", source, tmp_path / "out", "--model", "clahe", PREFECT_API_URL=url)
-        failed = run_tapetum("enhance", tmp_path / "missing", tmp_path / "out", code=2, PREFECT_API_URL=url)
-        runs = [httpx.get(f"{url}/flow_runs/{run['flow_run_id']}").json() for run in queries.ls()["runs"]]
+    run_tapetum("enhance", source, tmp_path / "out", "--model", "clahe", PREFECT_API_URL=prefect_url)
+    failed = run_tapetum("enhance", tmp_path / "missing", tmp_path / "out", code=2, PREFECT_API_URL=prefect_url)
+    runs = [httpx.get(f"{prefect_url}/flow_runs/{run['flow_run_id']}").json() for run in queries.ls()["runs"]]
     assert [run["state_type"] for run in runs] == ["FAILED", "COMPLETED"]
     assert len(failed.stderr.splitlines()) == 1
 
-    gone = run_tapetum("enhance", source, tmp_path / "out", code=1, PREFECT_API_URL=url)
+    gone = run_tapetum(
+        "enhance", source, tmp_path / "out", code=1, PREFECT_API_URL=f"http://127.0.0.1:{free_ports(1)[0]}/api"
+    )
     assert gone.stderr.startswith("tapetum: PREFECT_API_URL: the server does not answer")
 
 

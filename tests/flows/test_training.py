@@ -98,7 +98,7 @@ def test_a_ray_worker_trains_and_another_takes_over_when_it_is_killed(photograph
     def kill_once(stage, _done, _total):
         if stage == "steps" and not killed:
             killed.extend(
-                c for c in psutil.Process().children(recursive=True) if "TrainingActor" in " ".join(c.cmdline())
+                c for c in psutil.Process().children(recursive=True) if "TapetumWorker" in " ".join(c.cmdline())
             )
             killed[0].kill()
 

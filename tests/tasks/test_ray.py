@@ -7,7 +7,7 @@ import pytest
 
 from tapetum.catalog import queries
 from tapetum.flows import enhance
-from tapetum.tasks.ray_pool import placements
+from tapetum.tasks.placement import fill
 from tests.pictures import contents, dark_folder, frames
 from tests.services import TAPETUM, ray_cluster, run_tapetum, started, wait_for
 
@@ -52,7 +52,7 @@ def test_a_killed_worker_costs_nothing_and_ray_gives_the_same_bytes(job, tmp_pat
     with under_way(job, out := tmp_path / "out", "ray") as driver:
         wait_for(lambda: any(out.glob("*.png")))
         for child in driver.children(recursive=True):
-            if "ray::ShardActor" in " ".join(child.cmdline()):
+            if "ray::TapetumWorker" in " ".join(child.cmdline()):
                 child.kill()
         result = json.loads(driver.communicate()[0])
     assert result["frames"] == frames(COUNT, written=COUNT)
@@ -88,4 +88,4 @@ def test_actors_take_the_gpus_of_the_cluster_at_ray_address(tmp_path):
     ],
 )
 def test_placement_fills_the_cluster_and_no_more(nodes, device, expected):
-    assert [(share["num_cpus"], share["num_gpus"]) for share in placements(nodes, device)] == expected
+    assert [(share["num_cpus"], share["num_gpus"]) for share, _ in fill(nodes, device)] == expected

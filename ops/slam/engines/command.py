@@ -12,7 +12,7 @@ from ...sources.text import Table
 from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
-from ..suite import Suite
+from ..suite import EngineSpec
 from ..track import parse_track
 from .engine import Estimate, SetupError, died, fingerprint
 from .orb_settings import find_vocabulary, tuned, write_settings
@@ -25,20 +25,20 @@ class Command:
     name = "command"
     needs_display = False
 
-    def __init__(self, suite: Suite) -> None:
-        used = {name for word in suite.command for name in _PLACEHOLDER.findall(word)}
-        if unknown := sorted(used - {*_KNOWN, *suite.parameters}):
+    def __init__(self, spec: EngineSpec) -> None:
+        used = {name for word in spec.command for name in _PLACEHOLDER.findall(word)}
+        if unknown := sorted(used - {*_KNOWN, *spec.parameters}):
             raise InputError(
                 f"the command has an unknown placeholder {{{unknown[0]}}}; use {', '.join(_KNOWN)} or a parameter"
             )
         if "output" not in used:
             raise InputError("the command must say where it writes its trajectory; put {output} among its arguments")
-        unused = {name: value for name, value in suite.parameters.items() if name not in used}
+        unused = {name: value for name, value in spec.parameters.items() if name not in used}
         if unused and "settings" not in used:
             raise InputError(f"{next(iter(unused))}: the command does not use this parameter; add it as a placeholder")
         # The program runs in a folder of its own, so paths from here are made absolute.
-        self._words = [os.path.abspath(w) if re.search(r"[/.]", w) and os.path.exists(w) else w for w in suite.command]
-        self._used, self._suite, self._tuned = used, suite, tuned(unused)
+        self._words = [os.path.abspath(w) if re.search(r"[/.]", w) and os.path.exists(w) else w for w in spec.command]
+        self._used, self._suite, self._tuned = used, spec, tuned(unused)
 
     def build(self, sensor: str) -> str:
         if (program := shutil.which(self._words[0])) is None:

@@ -9,7 +9,7 @@ from ...sources.text import Table
 from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
-from ..suite import Suite
+from ..suite import EngineSpec
 from ..track import Track, parse_track
 from .engine import Estimate, SetupError, died, fingerprint
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
@@ -29,13 +29,13 @@ class OrbSlam2:
     name = "orbslam2"
     needs_display = True
 
-    def __init__(self, suite: Suite) -> None:
+    def __init__(self, spec: EngineSpec) -> None:
         if not (home := os.environ.get("TAPETUM_ORBSLAM2")):
             raise SetupError(
                 "orbslam2 is not set up; point TAPETUM_ORBSLAM2 at the folder of rgbd_tum, or the checkout"
             )
         self._home = Path(home).expanduser().resolve()
-        self._parameters, self._given_vocabulary = tuned(suite.parameters), suite.vocabulary
+        self._parameters, self._given_vocabulary = tuned(spec.parameters), spec.vocabulary
 
     def _program(self, sensor: str) -> Path:
         folder, name = _PROGRAMS[sensor]

@@ -12,7 +12,7 @@ from ...sources.text import Table
 from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
-from ..suite import Suite
+from ..suite import EngineSpec
 from ..track import Track, nearest
 from .engine import Estimate, SetupError, died
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
@@ -24,8 +24,8 @@ class OrbSlam3:
     name = "orbslam3"
     needs_display = False
 
-    def __init__(self, suite: Suite) -> None:
-        self._parameters, self._vocabulary = tuned(suite.parameters), suite.vocabulary
+    def __init__(self, spec: EngineSpec) -> None:
+        self._parameters, self._vocabulary = tuned(spec.parameters), spec.vocabulary
 
     def build(self, sensor: str) -> str:
         if importlib.util.find_spec("pyorbslam3") is None:

@@ -1,0 +1,29 @@
+"""A few of the frames that a run indexed, each with its nearest neighbours. It needs no model."""
+
+import numpy as np
+
+from ..sources.traversals import Spot
+from ..storage import Location
+from .filters import Filter
+from .search import Searcher
+from .versions import Version
+
+_APART = 30  # frames, where a traversal can only be matched with itself
+
+
+def revisits(index: Location, version: Version, run_id: str, count: int, top: int) -> list[list[tuple[Spot, float]]]:
+    """Each list is a frame, then its hits, with their similarities."""
+    searcher, own = Searcher(index, version), []
+    for reader in searcher.segments:
+        mine = (reader.batch.receipts["run_id"].to_numpy() == run_id) & reader.batch.live
+        rows = np.flatnonzero(np.repeat(mine, reader.batch.counts))
+        own += [(reader, row) for row in rows[:: -(-len(rows) // count) or 1]]
+    found, live = [], [reader.live for reader in searcher.segments]
+    for reader, row in own[:: -(-len(own) // count) or 1]:
+        spot, [descriptor] = Spot(**reader.details(row)), reader.descriptors(np.array([row]))
+        for apart in (2**60, _APART):
+            allowed = Filter(exclude_frames=apart).apart_from(spot, searcher.segments, live)
+            if hits := list(zip(*searcher.search(descriptor, top, allowed), strict=True)):
+                found.append([(spot, 1.0), *((Spot(**searcher.segments[s].details(r)), float(v)) for v, s, r in hits)])
+                break
+    return found

@@ -1,0 +1,72 @@
+"""The logs that have landed in a schedule's source."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..digest import digest
+from ..errors import InputError
+from ..sources import find_recordings
+from ..sources.folder import Folder
+from ..sources.recording import Recording
+from ..storage import LocalPath, Location
+
+ACTIVE = ".active"  # ends the name of a ROS 1 bag until its recorder closes it
+
+
+@dataclass(frozen=True)
+class Log:
+    recording: Recording
+    arrived: float  # when its last file was written, in Unix time
+
+    @property
+    def name(self) -> str:
+        return self.recording.name or "."
+
+    @property
+    def location(self) -> Location:
+        return self.recording.root / self.recording.name
+
+    @cached_property
+    def identity(self) -> str:
+        """The version that it has as a data set."""
+        return digest(sorted(self.recording.files))[:16]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.recording.files)
+
+    def has_changed(self) -> bool:
+        """Since it was listed."""
+        files = self.recording.files
+        if len(files) == 1:
+            found = (self.recording.root / files[0].name).stat()
+            return found is None or found[1:] != files[0][1:]
+        folder = posixpath.commonpath([posixpath.dirname(file.name) for file in files])
+        found = {(posixpath.join(folder, entry.name), *entry[1:]) for entry in (self.recording.root / folder).walk()}
+        return not found.issuperset(files)
+
+
+def _split(recording: Recording) -> Iterator[Recording]:
+    """Each folder of stills is a log of its own."""
+    if not isinstance(recording, Folder):
+        yield recording
+        return
+    folders = defaultdict(list)
+    for file in recording.files:
+        folders[posixpath.dirname(file.name)].append(file)
+    yield from (Folder(recording.root, files, name) for name, files in folders.items())
+
+
+def find_logs(source: Location) -> list[Log]:
+    """The latest arrivals first, so that no backfill keeps last night's logs waiting."""
+    arrivals = dict(source.arrivals())
+    if not arrivals and (source.stat() or (isinstance(source, LocalPath) and not source.path.is_dir())):
+        raise InputError(f"{source}: not a folder; `source` names the folder that logs land in")
+    names = {entry.name for entry in arrivals}
+    files = [e for e in arrivals if not (e.name.endswith(ACTIVE) and e.name.removesuffix(ACTIVE) in names)]
+    recordings = (one for recording in find_recordings(source, files) for one in _split(recording))
+    logs = [Log(one, max(arrivals.get(file, 0) for file in one.files)) for one in recordings]
+    return sorted(logs, key=lambda log: (-log.arrived, log.name))

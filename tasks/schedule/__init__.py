@@ -1,0 +1,1 @@
+"""Bringing a schedule's results up to date."""

@@ -1,0 +1,91 @@
+"""What a schedule has to do, and why: the logs that exist, less those that the logbook has. No log is opened."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...catalog.logbook import MADE, Outcome
+from ...ops.digest import digest
+from ...ops.errors import MissingFileError
+from ...ops.index.versions import read_version
+from ...ops.schedule.logs import ACTIVE, Log, find_logs
+from ...ops.storage import Entry, Location
+from ...ops.threads import Threads
+from .setting import Schedule
+
+
+@dataclass(frozen=True)
+class Chore:
+    log: Log
+    why: dict[str, str]  # by stage
+    young: bool  # so that a flaw may mean only that its upload is not over
+
+    def outcome(self, schedule: Schedule, stage: str, status: str, **figures: object) -> Outcome:
+        log = self.log
+        return Outcome(log.name, log.identity, stage, schedule.versions[stage], status, **figures)  # pyright: ignore
+
+
+@dataclass
+class Agenda:
+    logs: list[Log]
+    enhanced: dict[str, Entry]  # the files of the enhanced version, by name
+    chores: list[Chore] = field(default_factory=list)
+
+
+def enhanced_witness(log: Log, sizes: Mapping[str, int]) -> str:
+    """From the sizes of the outputs, by name. `catalog verify` looks at their contents."""
+    return digest([sizes.get(file.name.removesuffix(ACTIVE)) for file in log.recording.files])[:16]
+
+
+def index_witness(index: Location) -> str | None:
+    """Frames that were taken out with `index remove` stay out. An index that was deleted is built again."""
+    try:
+        return read_version(index, 0).run_id
+    except MissingFileError:
+        return None
+
+
+def _why(schedule: Schedule, log: Log, stage: str, witness: str | None, retry: bool) -> str | None:
+    if (last := schedule.logbook.latest.get((log.name, schedule.versions[stage]))) is None:
+        return "new weights or settings" if schedule.logbook.was_made(log.name, stage) else "new"
+    if last.status == "uploading":
+        return "it was still being uploaded"
+    if last.status == "removed":
+        return "its result was removed"
+    if last.identity != log.identity:
+        return "it has changed"
+    if last.status in MADE:
+        return None if last.witness == witness else "its result is missing or altered"
+    return f"it was {last.status}" if retry else None
+
+
+def plan_agenda(schedule: Schedule, threads: Threads, *, retry: bool) -> Agenda:
+    enhancing, indexing = "enhance" in schedule.versions, "index" in schedule.versions
+    listing = threads.waiting.submit(lambda: list(schedule.folder("enhance").walk()) if enhancing else [])
+    birth = index_witness(schedule.folder("index")) if indexing else None
+    agenda = Agenda(find_logs(schedule.source), {entry.name: entry for entry in listing.result()})
+    sizes = {name: entry.size for name, entry in agenda.enhanced.items()}
+    settled = time.time() - 60 * schedule.config.run.settle_minutes
+    for log in agenda.logs:
+        witnesses = {"enhance": enhanced_witness(log, sizes), "index": birth}
+        reasons = {stage: _why(schedule, log, stage, witnesses.get(stage), retry) for stage in schedule.versions}
+        if why := {stage: reason for stage, reason in reasons.items() if reason}:
+            agenda.chores.append(Chore(log, why, log.arrived > settled))
+    return agenda
+
+
+def standing(schedule: Schedule, log: Log) -> list[Outcome]:
+    """Each stage's last word on a log as it now is."""
+    outcomes = (schedule.logbook.latest.get((log.name, version)) for version in schedule.versions.values())
+    return [outcome for outcome in outcomes if outcome and outcome.identity == log.identity]
+
+
+def is_complete(schedule: Schedule, agenda: Agenda) -> bool:
+    """Whether this recipe's versions hold every log that the current ones do, and that is still in the source."""
+    present, logbook = {log.name for log in agenda.logs}, schedule.logbook
+    current = schedule.pointer.recipe.versions if schedule.pointer.recipe else {}
+    for stage, version in schedule.recipe.versions.items():
+        for name in logbook.made(current.get(stage, "")) & present:
+            if (last := logbook.latest.get((name, version))) is None or last.status in ("set aside", "removed"):
+                return False
+    return True

@@ -1,0 +1,106 @@
+"""How long a schedule's chores will take, and how much they will write."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...catalog.logbook import MADE
+from ...ops.describe.backbone import find_backbone
+from ...ops.describe.models import Description
+from ...ops.describe.shrink import shrink
+from ...ops.enhance.exposure import measure
+from ...ops.errors import BadFrameError, InputError
+from ...ops.threads import Threads
+from ...ops.treatment import Subject
+from .agenda import Chore
+from .setting import Schedule
+from .surveying import Surveyed, survey_log
+from .workshop import index_bytes
+
+_RECENT = 200  # outcomes of a stage
+_REHEARSED = 3  # frames, after one to warm up
+_MOST_BYTES = 4 << 30  # of a log that is opened just for an estimate
+
+
+class Rate(NamedTuple):
+    """For each byte of a log."""
+
+    seconds: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    log: str
+    why: dict[str, str]  # by stage
+    bytes_read: int
+    bytes_written: int | None
+    seconds: float | None
+
+
+def _from_history(schedule: Schedule, stage: str) -> Rate | None:
+    outcomes = schedule.logbook.latest.values()
+    past = [one for one in outcomes if one.stage == stage and one.status in MADE and one.written][-_RECENT:]
+    if not (read := sum(one.bytes_read for one in past)):
+        return None
+    pace = sum(one.seconds for one in past) / sum(one.written for one in past)
+    return Rate(pace * sum(one.frames for one in past) / read, sum(one.bytes_written for one in past) / read)
+
+
+def _seconds_a_frame(schedule: Schedule, stage: str, found: Surveyed, threads: Threads) -> float | None:
+    """On one core of this machine."""
+    if (index := schedule.recipe.index) and schedule.config.index and stage == "index":
+        models = schedule.shelf.descriptor(index.descriptor), index.model and schedule.shelf.enhancer(index.model)
+        describer = Description(*models, find_backbone(schedule.config.index.backbone)).load("cpu", threads=1)
+        engine = None
+    else:
+        describer, engine = None, schedule.enhancer and schedule.enhancer.load("cpu", threads=1, frames=1)
+    times = []
+    for packet in list(found.survey.sample(sorted(found.chosen), _REHEARSED + 1, threads)):
+        started = time.perf_counter()
+        try:
+            picture = found.survey.reader.decode(packet)
+        except BadFrameError:
+            continue
+        if describer:
+            describer([shrink(picture.pixels)])
+        elif engine and (pixels := engine([Subject("", picture.pixels, measure(picture.pixels))])[0]) is not None:
+            picture.encode(pixels, lossless=False)
+        times.append(time.perf_counter() - started)
+    return sum(times[1:] or times) / len(times[1:] or times) if times else None
+
+
+def _rehearsed(schedule: Schedule, stages: list[str], chore: Chore, threads: Threads) -> dict[str, Rate]:
+    found, size, rates = survey_log(chore.log, schedule.config, stages, threads), max(1, chore.log.size), {}
+    for stage in stages if found.frames else ():
+        if schedule.config.slam and stage.startswith("slam"):  # engines run in about real time
+            span = float(found.sequence.frames[-1] - found.sequence.frames[0]) if found.sequence else 0
+            rates[stage] = Rate(span * schedule.config.slam.repeats / max(1, threads.cores // 2) / size, 0)
+        elif each := _seconds_a_frame(schedule, stage, found, threads):
+            written = size if stage == "enhance" else index_bytes(schedule, found.frames)
+            rates[stage] = Rate(each * found.frames / threads.cores / size, written / size)
+    return rates
+
+
+def estimate(schedule: Schedule, chores: Sequence[Chore], threads: Threads) -> tuple[list[Estimate], str]:
+    """Also says what the figures rest on: earlier runs, or else a few frames of one log, on this machine's cores."""
+    stages = [stage for stage in schedule.versions if any(stage in chore.why for chore in chores)]
+    rates = {stage: rate for stage in stages if (rate := _from_history(schedule, stage))}
+    basis = ["earlier runs"] if rates else []
+    by_size = sorted((chore for chore in chores if chore.log.size <= _MOST_BYTES), key=lambda chore: chore.log.size)
+    for chore in [*by_size[len(by_size) // 2 :], *reversed(by_size[: len(by_size) // 2])][:5]:
+        if not (unknown := [stage for stage in stages if stage not in rates]):
+            break
+        try:
+            rates |= (found := _rehearsed(schedule, unknown, chore, threads))
+            basis += [f"a few frames of {chore.log.name} on this machine's CPU"] if found else []
+        except InputError:
+            continue
+    estimates = []
+    for chore in chores:
+        size, own = chore.log.size, [rates[stage] for stage in chore.why if stage in rates]
+        known = len(own) == len(chore.why)
+        written, seconds = round(size * sum(r.bytes for r in own)), size * sum(r.seconds for r in own)
+        estimates.append(Estimate(chore.log.name, chore.why, size, *((written, seconds) if known else (None, None))))
+    return estimates, " and ".join(basis) or "nothing"

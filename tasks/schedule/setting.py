@@ -1,0 +1,84 @@
+"""A schedule as one run sees it: its places, its pointer, and the recipe in force."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...catalog.logbook import Logbook
+from ...catalog.pointer import Pointer
+from ...catalog.store import Store
+from ...catalog.tables import Catalog, quote
+from ...ops.enhance.models import Model
+from ...ops.errors import InputError
+from ...ops.schedule.config import Config
+from ...ops.schedule.recipe import Recipe, Shelf, slam_versions
+from ...ops.storage import Location, locate
+from ..job import Settings
+
+
+def settings_of(config: Config) -> Settings:
+    options = config.run.model_dump(exclude={"settle_minutes", "stall_minutes"})
+    return Settings(config.topics, stall_seconds=60 * config.run.stall_minutes, **options)
+
+
+def read_pointer(config: Config, store: Store) -> Pointer:
+    """An empty one if the output is new."""
+    source, output = str(locate(config.source)), locate(config.output)
+    if (pointer := Pointer.read(output)) is None:
+        return Pointer(source=source, run_id="")
+    if pointer.source != source:
+        raise InputError(f"{output}: it holds the results of {pointer.source}; give this source an output of its own")
+    query = f"SELECT 1 FROM runs_log WHERE run_id = {quote(pointer.run_id)} LIMIT 1"
+    if not (store.exists() and Catalog(store).sql(query, ["runs"])):
+        raise InputError(f"{output}: it was made with another store than {store.location}; name that one")
+    return pointer
+
+
+@dataclass
+class Schedule:
+    config: Config
+    store: Store
+    pointer: Pointer
+    written_pointer: Pointer | None  # as it is in the output
+    shelf: Shelf
+    recipe: Recipe
+    logbook: Logbook
+    notes: list[str]
+
+    @classmethod
+    def open(cls, config: Config, store: Store, *, upgrade: bool) -> "Schedule":
+        """With `upgrade`, pins and rollbacks are forgotten. Nothing is written."""
+        written = read_pointer(config, store)
+        pointer = written.model_copy(update={"pins": {}, "withdrawn": ()}) if upgrade else written
+        shelf = Shelf(dict(pointer.pins), store.kept_weights)
+        recipe = pointer.in_force(asked := shelf.recipe(config))
+        notes = [
+            f"{version} was rolled back, so {recipe.versions[stage]} stays in use; --upgrade ends that"
+            for stage, version in asked.versions.items()
+            if version != recipe.versions[stage]
+        ]
+        logbook = Logbook(Catalog(store), locate(config.output))
+        return cls(config, store, pointer, written if written.run_id else None, shelf, recipe, logbook, notes)
+
+    @cached_property
+    def source(self) -> Location:
+        return locate(self.config.source)
+
+    @cached_property
+    def output(self) -> Location:
+        return locate(self.config.output)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self.config)
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        """By stage, in the order that they are done."""
+        return self.recipe.versions | slam_versions(self.config, self.recipe)
+
+    def folder(self, stage: str) -> Location:
+        return self.output / self.versions[stage]
+
+    @cached_property
+    def enhancer(self) -> Model | None:
+        return self.recipe.enhance and self.shelf.enhancer(self.recipe.enhance.model, self.recipe.enhance.temporal)
