@@ -271,7 +271,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     enhance = _command(commands, "enhance", "brighten and denoise dark frames", action="enhance")
     enhance.add_argument(
-        "--model", metavar="NAME|FILE", help="compact (default), two-stage, resem, tone-map, clahe, or weights"
+        "--model", metavar="NAME|FILE", help="compact (default) or fast, two-stage, resem, tone-map, clahe, or weights"
     )
     enhance.add_argument(
         "--temporal",

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from .. import flows
+from ..ops.release import VERSION
 from .catalog import catalog_gc, catalog_lineage, catalog_ls, catalog_show, catalog_sql, catalog_verify  # noqa: F401
 from .index import describe_evaluation, describe_hits, describe_version
 from .printing import Report, fields, printable, table
@@ -169,7 +170,4 @@ def doctor(**arguments: Any) -> Report:
 
 
 def version(**_: Any) -> Report:
-    from importlib import metadata
-
-    number = metadata.version("tapetum")
-    return Report({"version": number}, f"tapetum {number}")
+    return Report({"version": VERSION}, f"tapetum {VERSION}")

@@ -35,7 +35,7 @@ def _why(reasons: dict[str, str]) -> str:
 
 def _states(result: "ReprocessResult") -> str:
     states = ", ".join(f"{number} {state}" for state, number in result.logs.items() if state != "total")
-    return f"{result.logs['total']} logs{': ' if states else ''}{states}"
+    return f"{result.logs['total']} log{'s' * (result.logs['total'] != 1)}{': ' if states else ''}{states}"
 
 
 def _describe_plan(result: "ReprocessResult") -> str:

@@ -19,10 +19,20 @@ from .reporting import report
 from .reprocessing import ReprocessResult, reprocess
 from .slam_gating import GateResult, slam_gate, slam_promote
 
-_FRAMES, _EXPOSURE = 45, 1 / 400
+_FRAMES, _EXPOSURE = 36, 1 / 400
 _QUERY_SECONDS = 2.0  # into the log
 _MARKER = ".tapetum-demo"
-_SCHEDULE = 'source = "logs"\noutput = "results"\nstore = "store"\nschedule = "0 3 * * *"\n\n[enhance]\n'
+_SCHEDULE = """\
+source = "logs"
+output = "results"
+store = "store"
+schedule = "0 3 * * *"
+
+[run]
+shard_frames = 18
+
+[enhance]
+"""
 _INDEX, _SLAM = "\n[index]\n", "\n[slam]\nrepeats = 5\n"
 # The log is so short that its error is noisy: a tighter gate would need many more trials.
 _SUITE = 'variants = ["enhanced"]\ntolerance = 1.0\nmax_repeats = 10\n\n[[sequence]]\npath = "logs/dark-room"\n'

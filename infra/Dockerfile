@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/opt/constraints.txt \
     DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY=false \
     RAY_USAGE_STATS_ENABLED=0 HF_HUB_DISABLE_TELEMETRY=1 RAY_worker_niceness=0
-# KubeRay's probes use wget. The rest is for the SLAM engines.
+# KubeRay's probes use wget. The rest is for the SLAM engines. The file keeps Ray from probing cloud metadata.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends wget xvfb libopengl0 libegl1 libglx0 libsm6 libx11-6 libxext6 \
     && rm -rf /var/lib/apt/lists/* \

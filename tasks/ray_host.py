@@ -4,11 +4,12 @@ import os
 import pickle
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from importlib import metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ..ops.errors import InputError
+from ..ops.release import VERSION
 from .pool import Hire, Worker, WorkerLostError
 
 _FORWARDED = (
@@ -46,7 +47,10 @@ def host_class() -> type:
             import ray
 
             place = {"node": ray.util.get_node_ip_address(), "gpus": ray.get_gpu_ids()}  # pyright: ignore
-            found = next((one.version for one in metadata.distributions(name="tapetum")), "not installed")
+            try:
+                found = import_module("tapetum.ops.release").VERSION
+            except ImportError:
+                found = "missing, or older than 0.3"
             if found != version:
                 return place | {"version": found}
             if self.worker:
@@ -62,8 +66,7 @@ def host_class() -> type:
 
 def start(actor: Any, setup: Any, cores: int) -> Future[dict[str, Any]]:
     """`setup` refers to a pickled Setup in the object store. Gives the worker's description."""
-    version = metadata.version("tapetum")
-    return answer(actor.start.remote(version, setup, cores), "starting", version)
+    return answer(actor.start.remote(VERSION, setup, cores), "starting", VERSION)
 
 
 def answer(reference: Any, subject: str, version: str | None = None) -> Future[Any]:

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
 from ..catalog.store import Store
 from ..catalog.tables import Catalog
 from ..ops.errors import TapetumError
 from ..ops.metrics.samples import Sample
+from ..ops.release import VERSION
 
 _PICTURES = 24  # a run
 
@@ -29,7 +29,7 @@ class Run:
             "command": command,
             "started": started,
             "settings": json.dumps(settings, sort_keys=True),
-            "tapetum_version": version("tapetum"),
+            "tapetum_version": VERSION,
             **columns,
         }
         catalog.create()

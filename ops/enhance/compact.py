@@ -9,6 +9,7 @@ from .network import Network
 from .tonemap import luminance, tone_gain
 
 _FEATURES = 18
+_BAND = 1 << 17  # values of a frame that are mapped at once on a CPU, so that they stay in its cache
 
 
 def describe(exposure: Tensor) -> Tensor:
@@ -50,19 +51,27 @@ class Curve(nn.Module):
         mean = torch.maximum(stats[..., MEAN, :], stats[..., STEP, :])
         bend = torch.exp(bend.clamp(-3, 2) + 1)
 
-        # The ceiling stands in for eq. 3's maximum, which one lamp would own.
-        gain = tone_gain(luminance(frames), stats[..., LOG_MEAN, :], stats[..., CEILING, :])
-        out = torch.log(frames * (bend / mean) + 1) * (0.25 * lifted.exp() / torch.log1p(bend))
-        out = torch.addcmul(out, frames, gain * (0.35 * toned.exp()))
-        if frames.shape[-1] == 3:
-            balance = torch.exp(0.3 * (balance - balance.mean(-1, keepdim=True)))
-            out = torch.lerp(luminance(out), out, 0.4 + 0.8 * saturation.sigmoid()) * balance
-        out = (out + 0.15 * (black - 1).sigmoid()).clamp_min(0)
+        toned, lifted = 0.35 * toned.exp(), 0.25 * lifted.exp() / torch.log1p(bend)
+        saturation, black = 0.4 + 0.8 * saturation.sigmoid(), 0.15 * (black - 1).sigmoid()
+        balance, knee = torch.exp(0.3 * (balance - balance.mean(-1, keepdim=True))), 0.45 + 0.45 * knee.sigmoid()
 
-        # Above the knee, highlights roll off towards white and never clip.
-        knee = 0.45 + 0.45 * knee.sigmoid()
-        over = (out - knee).clamp_min(0)
-        return out - over * over / (over + (1 - knee))
+        def mapped(band: Tensor) -> Tensor:
+            band = band.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)  # planes broadcast faster than triples
+            # The ceiling stands in for eq. 3's maximum, which one lamp would own.
+            gain = tone_gain(luminance(band), stats[..., LOG_MEAN, :], stats[..., CEILING, :])
+            out = torch.addcmul(torch.log(band * (bend / mean) + 1) * lifted, band, gain * toned)
+            if band.shape[-1] == 3:
+                out = torch.lerp(luminance(out), out, saturation) * balance
+            out = (out + black).clamp_min(0)
+            over = (out - knee).clamp_min(0)  # above the knee, highlights roll off towards white and never clip
+            return out - over * over / (over + (1 - knee))
+
+        if frames.is_cuda or torch.is_grad_enabled():
+            return mapped(frames).contiguous()
+        result, rows = torch.empty_like(frames), max(1, _BAND * frames.shape[1] // frames.numel())
+        for band, target in zip(frames.split(rows, dim=1), result.split(rows, dim=1), strict=True):
+            target.copy_(mapped(band))
+        return result
 
 
 class Refiner(nn.Module):

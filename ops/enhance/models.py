@@ -15,8 +15,7 @@ if TYPE_CHECKING:
 # Raise this whenever the same input, weights and settings would give other pixels.
 ALGORITHM_VERSION = 1
 DEFAULT_MODEL = "compact"
-
-
+_ALIASES = {"fast": "compact"}  # the quickest network that denoises
 WEIGHTLESS = ("tone-map", "clahe")
 SHIPPED = ("compact", "two-stage", "resem")
 
@@ -80,4 +79,5 @@ def find_model(model: PathLike, temporal: Denoise = "auto") -> Model:
     """A model by its name, or from a weights file."""
     if temporal not in get_args(Denoise):
         raise InputError(f"temporal {temporal!r}: unknown; choose {', '.join(get_args(Denoise))}")
+    model = _ALIASES.get(model.lower(), model) if isinstance(model, str) else model
     return with_weights(*find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS), temporal)

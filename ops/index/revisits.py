@@ -8,7 +8,7 @@ from .filters import Filter
 from .search import Searcher
 from .versions import Version
 
-_APART = 30  # frames, where a traversal can only be matched with itself
+_APART = (2**60, 100, 8)  # frames of its own traversal to leave out: all, or fewer if nothing else is like it
 
 
 def revisits(index: Location, version: Version, run_id: str, count: int, top: int) -> list[list[tuple[Spot, float]]]:
@@ -21,9 +21,9 @@ def revisits(index: Location, version: Version, run_id: str, count: int, top: in
     found, live = [], [reader.live for reader in searcher.segments]
     for reader, row in own[:: -(-len(own) // count) or 1]:
         spot, [descriptor] = Spot(**reader.details(row)), reader.descriptors(np.array([row]))
-        for apart in (2**60, _APART):
+        for apart in _APART:
             allowed = Filter(exclude_frames=apart).apart_from(spot, searcher.segments, live)
-            if hits := list(zip(*searcher.search(descriptor, top, allowed), strict=True)):
+            if hits := [hit for hit in zip(*searcher.search(descriptor, top, allowed), strict=True) if hit[0] > 0]:
                 found.append([(spot, 1.0), *((Spot(**searcher.segments[s].details(r)), float(v)) for v, s, r in hits)])
                 break
     return found

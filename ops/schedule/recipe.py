@@ -86,8 +86,8 @@ class Shelf:
             return None
         if found.weights and found.sha256:
             self.fresh[found.sha256] = found.weights
-            self.pins |= {} if is_file(found.name) else {found.name: found.sha256}
-        return Pinned(name=found.name, sha256=found.sha256)
+            self.pins |= {} if is_file(found.name) else {wish.lower(): found.sha256}
+        return Pinned(name=found.name if is_file(found.name) else wish.lower(), sha256=found.sha256)
 
     def recipe(self, config: Config) -> Recipe:
         topics = tuple(sorted({topic.strip("/") for topic in config.topics}))

@@ -11,7 +11,7 @@ from ..enhance.darken import GAMMA, expose
 from ..enhance.exposure import BLOCK, FRAMES, MEAN, NOISE, measure, sample_blocks
 
 SIDE = 80  # of a crop, and of the mosaic that stands for the whole frame
-_MID_GREY = 0.5
+_MID_GREY = 0.35
 _CAST, _CAST_SPREAD = (-0.06, 0.06, 0), (0.18, 0.08, 0.13)  # of the channels' log gains
 
 

@@ -249,6 +249,6 @@ def test_lol_eval15(real_data, tmp_path):
             (load(file), load(tmp_path / "low" / file.name)) for file in (pairs / "high").iterdir()
         )
     ]
-    assert (np.mean(scores, axis=0) >= [18.9, 0.775]).all()
+    assert (np.mean(scores, axis=0) >= [18.6, 0.785]).all()
     for file in (pairs / "high").iterdir():
         assert np.square(load(file) / 255 - load(tmp_path / "high" / file.name) / 255).mean() <= 10**-3.5

@@ -3,14 +3,15 @@
 import json
 import subprocess
 import time
-from importlib import metadata
 
 import pytest
 
 from tapetum.catalog import queries
 from tapetum.flows import catalog_verify, enhance
 from tapetum.ops.errors import InputError
+from tapetum.ops.release import VERSION
 from tapetum.ops.storage import locate
+from tapetum.tasks import ray_host
 from tests import indexes
 from tests.fleet import Fleet
 from tests.pictures import contents, dark_folder, frames
@@ -79,10 +80,7 @@ def test_every_frame_is_done_once_though_a_node_is_lost_and_s3_goes_away(tmp_pat
 
 
 def test_a_worker_with_another_version_is_refused(tmp_path, monkeypatch):
-    version = metadata.version
-    monkeypatch.setattr(metadata, "version", lambda name: "99.1" if name == "tapetum" else version(name))
-    with pytest.raises(
-        InputError, match=rf"its Tapetum is {version('tapetum')}, and this one is 99.1; install the same"
-    ):
+    monkeypatch.setattr(ray_host, "VERSION", "99.1")
+    with pytest.raises(InputError, match=rf"its Tapetum is {VERSION}, and this one is 99.1; install the same"):
         enhance(dark_folder(tmp_path / "in", 1), tmp_path / "out", model="clahe", executor="ray")
     assert not contents(tmp_path / "out")
