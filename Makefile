@@ -25,4 +25,4 @@ lint: install
 	$(BIN)/pyright
 
 benchmark: install
-	$(BIN)/python -m benchmarks.enhance
+	PATH="$(CURDIR)/.tools/seaweedfs/bin:$$PATH" $(BIN)/python -m benchmarks

@@ -44,14 +44,15 @@ def compact() -> nn.Module:
 @torch.inference_mode()
 def infer(model: nn.Module, frames: np.ndarray) -> np.ndarray:
     exposure = torch.from_numpy(np.stack([measure(frame) for frame in frames])).to(DEVICE)
-    result = model(torch.tensor(frames).to(DEVICE) / 255, exposure)
-    return (result.clamp(0, 1) * 255).round().byte().cpu().numpy()
+    white, batch = np.iinfo(frames.dtype).max, torch.tensor(frames).reshape(*frames.shape[:3], -1)
+    result = model(batch.to(DEVICE) / white, exposure)
+    return (result.clamp(0, 1) * white).round().cpu().numpy().astype(frames.dtype)
 
 
 def loop(model: nn.Module, source: Path, out: Path) -> None:
     model.to(DEVICE).eval()
     for file in sorted(source.iterdir()):
-        cv2.imwrite(str(out / file.name), infer(model, cv2.imread(str(file))[None])[0])
+        cv2.imwrite(str(out / file.name), infer(model, cv2.imread(str(file), cv2.IMREAD_UNCHANGED)[None])[0])
 
 
 def ray_data(source: Path, out: Path) -> None:
@@ -80,7 +81,7 @@ def ray_data(source: Path, out: Path) -> None:
         images.map_batches(Enhance, compute=pool, **share).write_images(str(out), "image", suffix)
 
 
-def bare_worker(source: Path, out: Path) -> None:
+def bare_worker(source: Path, out: Path, name: str = "compact") -> None:
     """Tapetum's planner and worker alone, for a machine without Ray, Prefect or Delta Lake."""
     from tapetum.catalog.manifests import Manifests
     from tapetum.ops.sources import open_source
@@ -92,7 +93,7 @@ def bare_worker(source: Path, out: Path) -> None:
     from tapetum.tasks.job import Settings, no_progress
     from tapetum.tasks.plan import Planner
 
-    model, settings, found = find_model("compact"), Settings(executor="local"), open_source(locate(source))
+    model, settings, found = find_model(name), Settings(executor="local"), open_source(locate(source))
     destination, manifests = Destination(locate(out), None), Manifests(locate(out / ".manifests"))
     with Threads(usable_cores()) as threads:
         planner = Planner(model, settings, destination, destination.ledger(manifests, threads, overwrite=False))
@@ -111,5 +112,5 @@ if __name__ == "__main__":
     name, source, out = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     out.mkdir()
     started, stdout, sys.stdout = time.perf_counter(), sys.stdout, sys.stderr
-    CONTENDERS[name](source, out)
+    CONTENDERS[name](source, out, *sys.argv[4:])
     print(json.dumps({"seconds": time.perf_counter() - started}), file=stdout)

@@ -25,7 +25,8 @@ from tapetum.ops.threads import usable_cores
 from tapetum.tasks.shard import Sharding
 from tapetum.tasks.worker import ShardWorker, Workload
 
-from .harness import dark_folder, row, tapetum, timed
+from .harness import row, tapetum, timed
+from .inputs import dark_folder
 
 
 def loop(folder: Path) -> None:

@@ -1,7 +1,7 @@
-"""Timing a whole process, and the data to time it on."""
+"""Timing a whole process."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 import time
@@ -9,12 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
-import numpy as np
 import psutil
-
-from tapetum.ops.enhance.darken import darken
-from tapetum.ops.scenes import draw_warehouse
 
 
 class Timing(NamedTuple):
@@ -29,35 +24,22 @@ def timed(*arguments: object) -> Timing:
     process = psutil.Popen([sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE, text=True)
     while True:
         try:
-            printed, _ = process.communicate(timeout=0.5)
+            printed, _ = process.communicate(timeout=0.1 if time.perf_counter() < started + 5 else 1)
             break
         except subprocess.TimeoutExpired:
-            with suppress(psutil.Error):
-                peak = max(peak, *(member.memory_info().rss for member in [process, *process.children(True)]))
+            for member in [process, *process.children(True)]:
+                with suppress(OSError, TypeError):  # it has ended
+                    peak = max(
+                        peak, int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{member.pid}/status").read_text())[1])
+                    )
     seconds = time.perf_counter() - started
     if process.returncode:
         raise SystemExit(f"{arguments} exited with {process.returncode}")
-    return Timing(seconds, peak / 1e6, json.loads(printed) if printed.startswith("{") else None)
+    return Timing(seconds, peak * 1024 / 1e6, json.loads(printed) if printed.startswith("{") else None)
 
 
 def tapetum(folder: Path, *arguments: object) -> Timing:
     return timed("tapetum.cli", *arguments, "--store", folder / "store", "--json")
-
-
-def dark_frames(width: int, height: int) -> list[np.ndarray]:
-    return [darken(draw_warehouse(seed, height, width), 1 / 100, np.random.default_rng(seed)) for seed in range(16)]
-
-
-def dark_folder(folder: Path, count: int, width: int, height: int, suffix: str = "png") -> Path:
-    """Sixteen pictures, linked under `count` names."""
-    folder.mkdir(parents=True)
-    frames = dark_frames(width, height)
-    for index in range(count):
-        if index < len(frames):
-            cv2.imwrite(str(folder / f"{index:06}.{suffix}"), frames[index])
-        else:
-            os.link(folder / f"{index % len(frames):06}.{suffix}", folder / f"{index:06}.{suffix}")
-    return folder
 
 
 def row(*cells: object) -> None:
