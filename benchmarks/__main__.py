@@ -49,8 +49,8 @@ class Bench:
         self, feature: str, source: Path | Location, count: int, baseline: tuple[str, str], each: float
     ) -> None:
         outs = [source.parent / f"{who}-{source.name}" for who in ("cli", "api", "baseline")]
-        cli = tapetum(self.folder, "enhance", source, outs[0], "--temporal", "off", "--executor", "local")
-        options = {"temporal": "off", "executor": "local", "store": self.folder / "store"}
+        cli = tapetum(self.folder, "enhance", source, outs[0], "--temporal", "off")
+        options = {"temporal": "off", "store": self.folder / "store"}
         api = self.api("flows.enhance", source, outs[1], imports=("tapetum.ops.enhance.engine",), **options)
         self.report(feature, f"{count:,} frames", cli, api, timed(*baseline, source, outs[2]).seconds, each * count)
 

@@ -6,6 +6,11 @@ class TapetumError(Exception):
 
     exit_code = 1
 
+    def __str__(self) -> str:
+        """A damaged file can put a huge word in the middle."""
+        text = super().__str__()
+        return text if len(text) < 900 else f"{text[:550]} … {text[-300:]}"
+
 
 class InputError(TapetumError):
     """The arguments or the input cannot be used as they are."""

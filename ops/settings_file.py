@@ -12,6 +12,7 @@ from .sources.text import Table
 from .storage import LocalPath, Location
 
 _MOST_BYTES = 1 << 20
+_MOST_DOTS = 500  # on a line: tomllib takes quadratic time over a dotted key
 _WANTED = {
     "string": "text in quotes",
     "int": "a whole number",
@@ -47,7 +48,10 @@ def read_toml(file: Location, what: str) -> dict[str, Any]:
     if entry.size > _MOST_BYTES:
         raise InputError(f"{file}: a {what} is limited to 1 MiB; check that this is one")
     try:
-        return tomllib.loads(Table.read(file).text)
+        text = Table.read(file).text
+        if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
+            raise ValueError(f"a line has over {_MOST_DOTS} dots")
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: not TOML ({error}); correct it") from error
 

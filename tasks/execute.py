@@ -1,10 +1,11 @@
 """Carrying out a plan: shards through a pool of workers, then each recording's finalising."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from ..catalog.manifests import Record
+from ..ops.sinks.parts import parts_folder
 from ..ops.sinks.sink import PARTS, Output, Sink
 from ..ops.sources.recording import Survey
 from ..ops.threads import Threads
@@ -28,8 +29,10 @@ def assemble(
     return made
 
 
-def clear_parts(finals: list[Output], target: Target, threads: Threads) -> None:
-    for folder in {(target.destination / part.name).parent for output in finals for part in output.parts}:
+def clear_parts(outputs: Iterable[str], target: Target, threads: Threads) -> None:
+    """Of outputs that have been made."""
+    for name in outputs:
+        folder = target.destination / parts_folder(name)
         list(threads.wait(lambda file, folder=folder: (folder / file.name).delete(), list(folder.walk())))
         folder.sweep()
         folder.delete()
@@ -38,7 +41,7 @@ def clear_parts(finals: list[Output], target: Target, threads: Threads) -> None:
 def _finalise(plan: Plan, work: Work, threads: Threads) -> None:
     for output in work.finals:
         plan.note(assemble(work.sink, work.survey, [output], plan.target, plan.records, threads))
-        clear_parts([output], plan.target, threads)
+        clear_parts([output.name] if output.parts else [], plan.target, threads)
 
 
 def execute(plan: Plan, treatment: Treatment, settings: Settings, threads: Threads, progress: Progress) -> Execution:
@@ -65,9 +68,11 @@ def execute(plan: Plan, treatment: Treatment, settings: Settings, threads: Threa
     return execution
 
 
-def tidy(target: Target, outputs: Iterable[str], threads: Threads) -> None:
+def tidy(target: Target, outputs: Sequence[str], threads: Threads) -> None:
     """Clear away what killed processes left."""
     destination, manifests = target.destination, target.manifests
+    if left := {f"{PARTS}/{entry.name.partition('/')[0]}" for entry in (destination / PARTS).walk(hidden=True)}:
+        clear_parts([name for name in outputs if parts_folder(name) in left], target, threads)
     if not destination.remote:
         for folder in {name.rpartition("/")[0] for name in outputs}:
             (destination / folder).sweep()

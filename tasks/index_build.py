@@ -1,38 +1,49 @@
 """Carrying out an index's plan: describe, publish, and look again until nothing is left."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ops.describe import fit as ages
 from ..ops.errors import TapetumError
+from ..ops.index.batches import Batch
 from ..ops.index.contents import Contents
 from ..ops.index.creation import description
 from ..ops.index.parts import PartOrder
 from ..ops.index.revision import SEGMENT_ROWS, Reviser
-from ..ops.index.versions import Version
+from ..ops.index.versions import Version, latest
 from .dispatch import Execution
-from .index_plan import IndexPlan, count, even_sample
+from .index_plan import IndexPlan, Input, count, even_sample
 from .job import Progress, Settings
 from .worker import Workload
 
 _ROUNDS = 50
 
 
-def rounds(reviser: Reviser) -> Iterator[tuple[Version, int | None]]:
-    """Each publishes what is pending, a killed builder's too. It gives the version, and the frames to add to it.
+class Round(NamedTuple):
+    version: Version
+    contents: Contents
+    room: int | None  # how many more frames to keep in this version's form before its fit can move on
+    published: bool  # whether all of the contents are in the version
 
-    That is how many more to keep in this version's form before its fit can move on; None for any number.
+
+def rounds(reviser: Reviser, inputs: Sequence[Input]) -> Iterator[Round]:
+    """Each publishes what the last one made.
+
+    What a killed builder left waits for the first round's work, so that a young index is fitted as if undisturbed.
     """
-    spent: Counter[str] = Counter()
+    index, spent = reviser.index, Counter[str]()
+    left = [batch.receipts_name for batch in Batch.pending(index)]
     for _ in range(_ROUNDS):
-        version = reviser.revise()
+        version = latest(index).model_copy(update=reviser.settings) if left else reviser.revise()
+        contents = Contents(index, version, inputs, reviser.threads, left)
         goal = {"tokens": ages.YOUNG, "full": ages.GROWN}.get(version.form)
         # Doubled each time that thinning or rejects leave it unfilled.
-        yield version, goal and max(goal // 8, goal - version.rows) << spent[version.form]
-        spent[version.form] += 1
+        yield Round(version, contents, goal and max(goal // 8, goal - version.rows) << spent[version.form], not left)
+        spent[version.form] += not left
+        left = []
     raise TapetumError(
         f"{reviser.index}: its inputs keep being removed or replaced by another run; run again when that ends"
     )
@@ -42,13 +53,13 @@ def build(
     plan: IndexPlan, reviser: Reviser, backbone: Callable[[], bytes], settings: Settings, progress: Progress
 ) -> tuple[Version, Contents, Execution]:
     """A large first build goes in rounds: its fits are made on even samples, which stay in the index."""
-    index, execution, inputs, rounds_left = reviser.index, None, plan.inputs, rounds(reviser)
+    index, execution, inputs = reviser.index, None, plan.inputs
+    to_come = rounds(reviser, inputs)
     while True:
-        version, room = next(rounds_left)
-        contents = Contents(index, version, inputs, reviser.threads)
+        version, contents, room, published = next(to_come)
         missing = [one.missing(contents) for one in inputs]
         execution = execution or Execution.sized_for(count(missing), settings)
-        if not (frames := count(wanted := even_sample(missing, room))):
+        if not (frames := count(wanted := even_sample(missing, room))) and published:
             return version, contents, execution
         stints = [one.stint(blocks, settings) for one, blocks in zip(inputs, wanted, strict=True) if blocks]
         order = PartOrder(index, reviser.run_id, version.form)

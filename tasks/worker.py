@@ -185,7 +185,7 @@ class _Pass:
             batch.append(item)
             area = item.picture.pixels.shape[0] * item.picture.pixels.shape[1] if item.picture else 0
             pixels += area
-            if (engine and pixels + area >= engine.batch_pixels) or len(batch) == most:
+            if (engine and pixels + area > engine.batch_pixels) or len(batch) == most:
                 yield batch
                 batch, pixels = [], 0
         if batch:

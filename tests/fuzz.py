@@ -155,7 +155,7 @@ def fuzz(folder, cases, seed=0):
                     endings[kind, "error"] += 1
             except BaseException as error:
                 frames = traceback.extract_tb(
-                    (error.__context__ if type(error) is AssertionError else error).__traceback__
+                    ((type(error) is AssertionError and error.__context__) or error).__traceback__
                 )
                 ours = [
                     frame for frame in frames if "site-packages" not in frame.filename and "/lib/" not in frame.filename

@@ -136,12 +136,20 @@ def soak(folder, places, faults, seed=0):
             attempt(job, place, place / f"calm-{job}")
             expected[job, place] = steps.value, *_results(job, place / f"calm-{job}")
         (length, files, rows), home = expected[job, place], place / f"trial-{number}"
+        history = []
         for turn in range(min(5, max(2, faults // 3))):
-            if attempt(job, place, home, rng.choice(FAULTS[place.remote]), rng.randrange(length * 4 // (4 + turn))):
+            history.append((rng.choice(FAULTS[place.remote]), rng.randrange(length * 4 // (4 + turn))))
+            if attempt(job, place, home, *history[-1]):
                 break
         attempt(job, place, home)
         found_files, found_rows = _results(job, home)
-        assert (found_files == files, found_rows.keys() == rows.keys()) == (True, True), (job, home)
+        assert found_files == files, (
+            job,
+            home,
+            history,
+            [name for name in files | found_files if files.get(name) != found_files.get(name)],
+        )
+        assert found_rows.keys() == rows.keys(), (job, home, history, found_rows.keys() ^ rows.keys())
         assert all(np.allclose(found_rows[key], rows[key], atol=0.01) for key in rows), (job, home)
         assert catalog_verify(store=home / "store").problems == [], (job, home)
 

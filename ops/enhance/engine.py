@@ -16,7 +16,9 @@ from .network import Network
 from .tiles import tiles
 
 CPU_PIXELS = 2_200_000  # in one pass: 1080p goes whole
+CPU_BATCH_PIXELS = 16_384  # tiny frames share a pass's fixed cost; more would only leave the cache
 CUDA_PIXELS = 9_000_000  # 4K goes whole, and 752×464 in batches of 25
+_MOST_PADDED = 32  # frames
 COMPILE_FRAMES = 200_000  # compiling takes tens of seconds and saves about 0.1 ms a frame
 
 
@@ -29,7 +31,7 @@ class TorchEngine:
         self._margin, self._smallest, self._by_peak = model.margin, (4 * model.margin) ** 2, model.by_peak
         self._launching = threading.Lock()
         self.max_pixels = CUDA_PIXELS if self._cuda else CPU_PIXELS
-        self.batch_pixels = CUDA_PIXELS if self._cuda else 0  # a batch would only push a CPU out of its cache
+        self.batch_pixels = CUDA_PIXELS if self._cuda else CPU_BATCH_PIXELS
         self._forward: Callable[[Tensor, Tensor, Tensor], Tensor] = self._enhance
         if self._cuda and frames >= COMPILE_FRAMES:
             torch._dynamo.config.suppress_errors = True  # without a compiler, carry on uncompiled
@@ -52,11 +54,15 @@ class TorchEngine:
         """Frames of one shape, in passes that fit in memory: smaller batches first, then tiles."""
         height, width = subjects[0].pixels.shape[:2]
         results: list[np.ndarray] = []
+        tiny = not self._cuda and 2 * height * width <= CPU_BATCH_PIXELS
         while waiting := subjects[len(results) :]:
             limit = self.max_pixels
-            batch = waiting[: limit // (height * width)]
+            size = min(_MOST_PADDED, CPU_BATCH_PIXELS // (height * width)) if tiny else limit // (height * width)
+            batch = waiting[:size]
             try:
-                results += self._pass(batch) if batch else [self._tiled(waiting[0], limit)]
+                # A batch of tiny frames is always full, so that a frame's rounding never depends on its company.
+                padded = (batch * size)[:size] if tiny else batch
+                results += self._pass(padded)[: len(batch)] if batch else [self._tiled(waiting[0], limit)]
             except torch.OutOfMemoryError as error:
                 tried = len(batch) * height * width or limit
                 if tried <= self._smallest:

@@ -2,19 +2,20 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..digest import digest
+from ..errors import MissingFileError
 from ..sinks.sink import Reject, Tally
 from ..sources.recording import Recording, Survey
 from ..storage import Entry, Location
 from ..threads import Threads
 from .files import read_table
-from .versions import Segment, Version
+from .versions import Version
 
 Receipt = dict[str, Any]
 _COLUMNS = ["file", "size", "version", "stream", "blocks", "frames", "rows", "rejects", "survey", "live"]
@@ -50,17 +51,30 @@ def tally(receipts: Iterable[Receipt]) -> Tally:
 
 
 class Contents:
-    def __init__(self, index: Location, version: Version | None, inputs: Iterable[Files], threads: Threads) -> None:
+    def __init__(
+        self,
+        index: Location,
+        version: Version | None,
+        inputs: Iterable[Files],
+        threads: Threads,
+        pending: Sequence[str] = (),
+    ) -> None:
+        """`pending` names the receipts of unpublished parts that are to count too."""
         files = sorted(key[0] for one in inputs for key in _keys(one))
         wanted = pa.array(files, pa.string())
 
-        def read(segment: Segment) -> list[Receipt]:
-            table = read_table(index / segment.receipts.name, _COLUMNS)
+        def read(name: str) -> list[Receipt]:
+            try:
+                table = read_table(index / name, _COLUMNS)
+            except MissingFileError:
+                if name.startswith("pending/"):  # another builder has just published it
+                    return []
+                raise
             return table.filter(pc.and_(table["live"], pc.is_in(table["file"], wanted))).to_pylist()  # pyright: ignore
 
         segments = [s for s in (version.segments if version else ()) if s.first <= files[-1] and files[0] <= s.last]
         self._receipts: dict[tuple[str, int, str], list[Receipt]] = defaultdict(list)
-        for receipts in threads.wait(read, segments):
+        for receipts in threads.wait(read, [*(segment.receipts.name for segment in segments), *pending]):
             for receipt in receipts:
                 self._receipts[receipt["file"], receipt["size"], receipt["version"]].append(receipt)
 

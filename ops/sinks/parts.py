@@ -40,8 +40,13 @@ class Packing(Protocol):
     def begin(self, block: Block) -> Packer: ...
 
 
+def parts_folder(output: str) -> str:
+    """It is cleared as a whole, with any stale parts."""
+    return f"{PARTS}/{digest(output)[:16]}"
+
+
 def with_parts(output: Output, blocks: Sequence[int], layout: Layout) -> Output:
-    folder = f"{PARTS}/{digest(layout.file or output.name)[:16]}"  # cleared as a whole, with any stale parts
+    folder = parts_folder(layout.file or output.name)
     parts = []
     for cut in layout.cut(blocks):
         key = digest(output.key, cut[0], cut[-1])

@@ -69,16 +69,21 @@ def _rectified(first: Stream, second: Stream, size: tuple[int, int], where: obje
             f"{where}: nothing says where {second.name} is from {first.name}; add it, or use --sensor mono"
         )
     onto_second = np.linalg.inv(second.mounts[body]) @ first.mounts[body]
-    if not abs(onto_second[0, 3]) > abs(onto_second[1, 3]):
+    if not abs(onto_second[0, 3]) > max(1e-6, abs(onto_second[1, 3])):
         raise InputError(f"{where}: {first.name} and {second.name} are not side by side; use --sensor mono")
     if onto_second[0, 3] > 0:
         return _rectified(second, first, size, where)
     pair = (lenses[0].matrix(), _coefficients(lenses[0]), lenses[1].matrix(), _coefficients(lenses[1]))
     placed = (size, onto_second[:3, :3].copy(), onto_second[:3, 3:].copy())
-    if lenses[0].model == "equidistant":
-        turn, other_turn, _, p, *_ = cv2.fisheye.stereoRectify(*pair, *placed, cv2.CALIB_ZERO_DISPARITY)
-    else:
-        turn, other_turn, _, p, *_ = cv2.stereoRectify(*pair, *placed, alpha=0)
+    try:
+        if lenses[0].model == "equidistant":
+            turn, other_turn, _, p, *_ = cv2.fisheye.stereoRectify(*pair, *placed, cv2.CALIB_ZERO_DISPARITY)
+        else:
+            turn, other_turn, _, p, *_ = cv2.stereoRectify(*pair, *placed, alpha=0)
+    except cv2.error as error:
+        raise InputError(
+            f"{where}: {first.name} and {second.name} cannot be rectified; check their calibration"
+        ) from error
     (fx, _, cx, shift), (_, fy, cy, _), _ = p.tolist()
     lens = Calibration(fx, fy, cx, cy, baseline=-shift / fx)
     return View(first.name, lenses[0], turn), View(second.name, lenses[1], other_turn), lens

@@ -28,3 +28,12 @@ class Trajectory:
     times: np.ndarray  # (N,) int64 nanoseconds
     poses: np.ndarray  # (N, 7): x, y, z, qx, qy, qz, qw
     body: str = ""  # the coordinate frame that moves, where the source names it
+
+
+def is_rigid(matrices: np.ndarray) -> bool:
+    """Whether each (…, 3 or 4, 4) matrix is a turn and a shift, as far as a few printed digits can be."""
+    if not (np.abs(matrices) < 1e12).all():
+        return False
+    turns = matrices[..., :3, :3]
+    square = np.abs(turns @ turns.swapaxes(-1, -2) - np.eye(3)) < 0.1
+    return bool(square.all() and (np.linalg.det(turns) > 0).all() and (matrices[..., 3:, :] == np.eye(4)[3]).all())

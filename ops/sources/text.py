@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..storage import Location
 
 MAX_TEXT = 512 << 20  # bytes: over ten hours of poses at 200 Hz
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
 _PATH = re.compile(r"([^,;\t\xa0\"]+?\.[A-Za-z]{3,4})(?:[\s,;\"']|$)")
 _SEPARATORS = str.maketrans(",;\t\xa0\"'", "      ")
 

@@ -151,7 +151,9 @@ class Batch:
                 continue
             if not isinstance(result, ShardResult):
                 case.plan.note(result)
-                clear_parts(case.plan.work[0].finals, case.plan.target, self._shop.threads)
+                clear_parts(
+                    (one.name for one in case.plan.work[0].finals if one.parts), case.plan.target, self._shop.threads
+                )
                 continue
             self._shop.execution.add(result)
             case.sums.update(result.sums)
@@ -167,13 +169,11 @@ class Batch:
 
     def _index(self) -> Contents:
         """Enhances as well, since the two share their shards."""
-        shop, index = self._shop, self._schedule.folder("index")
-        version_rounds = rounds(shop.reviser)
+        shop = self._shop
+        to_come = rounds(shop.reviser, [case.input for case in self.cases if case.input])
         while True:
-            version, room = next(version_rounds)
-            inputs = [case.input for case in self.cases if case.input]
-            contents = Contents(index, version, inputs, shop.threads)
-            if not (pieces := self._round(version, room, contents)):
+            version, contents, room, published = next(to_come)
+            if not (pieces := self._round(version, room, contents)) and published:
                 break
             shop.equip(version)
             self._work(pieces, version)
@@ -197,7 +197,7 @@ class Batch:
             contents = self._index()
         self._work(self._round(None, None, None), None)
         if plans := [case.plan for case in self._live if case.plan]:
-            tidy(self._shop.target, (name for plan in plans for name in plan.outputs), self._shop.threads)
+            tidy(self._shop.target, [name for plan in plans for name in plan.outputs], self._shop.threads)
         busy = sum(value for case in self.cases for name, value in case.sums.items() if name.startswith("seconds."))
         pace = (time.monotonic() - started) / (busy or 1)
         birth = contents and index_witness(self._schedule.folder("index"))

@@ -9,13 +9,14 @@ from ruamel.yaml import YAML, YAMLError
 
 from ...errors import InputError, one_line
 from ...storage import Entry, Location
-from ..geometry import Calibration, Trajectory
+from ..geometry import Calibration, Trajectory, is_rigid
 from ..naming import rig_of
 from ..recording import Stream
 from ..text import Table
 from .dataset import Dataset, Description, files_by_folder
 
 BODY = "body"
+_MOST_YAML = 1 << 16  # characters
 _TRUTHS = ("state_groundtruth_estimate0", "vicon0", "mocap0")
 _LIST = re.compile(r"(.*/)?((?:cam|depth)\d+)/data\.csv", re.IGNORECASE | re.DOTALL)
 
@@ -33,14 +34,20 @@ def _sensor(table: Table | None) -> tuple[Calibration | None, np.ndarray | None]
     if table is None:
         return None, None
     try:
-        fields: Any = YAML(typ="safe").load(re.sub(r"^%YAML:[^\r\n]*", "", table.text))  # OpenCV's header is not YAML
+        if len(table.text) > _MOST_YAML or re.search(r"^[^#\n]*?&\w", table.text, re.MULTILINE | re.ASCII):
+            raise ValueError("it is over 64 KB, or has anchors")  # with which a few lines can stand for gigabytes
+        fields: Any = YAML(typ="safe").load(re.sub(r"(?m)^%.*", "", table.text))  # OpenCV's %YAML:1.0 is not YAML
         mount = np.array(fields["T_BS"]["data"], float).reshape(4, 4) if "T_BS" in fields else None
+        if mount is not None and not is_rigid(mount):
+            raise ValueError("T_BS is not a rigid transform")
         if "intrinsics" not in fields:
             return None, mount
         fx, fy, cx, cy = map(float, fields["intrinsics"])
         distortion = tuple(map(float, fields.get("distortion_coefficients") or ()))
         model = "equidistant" if str(fields.get("distortion_model")).lower().startswith("equi") else "radtan"
-    except (YAMLError, KeyError, TypeError, ValueError) as error:
+        if not (np.isfinite([fx, fy, cx, cy, *distortion]).all() and min(fx, fy) > 0):
+            raise ValueError("the intrinsics are not a camera's")
+    except (YAMLError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = one_line(error, 120)
         raise InputError(f"{table.file}: not a sensor description ({cause}); compare it with EuRoC's") from error
     return Calibration(fx, fy, cx, cy, distortion if any(distortion) else (), model), mount

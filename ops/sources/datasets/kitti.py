@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...storage import Entry, Location
-from ..geometry import Calibration, Trajectory
+from ..geometry import Calibration, Trajectory, is_rigid
 from ..recording import Stream
 from ..text import Table
 from .dataset import Dataset, Description, files_by_folder
@@ -20,7 +20,7 @@ def read_poses(table: Table) -> np.ndarray:
     from ..poses import from_matrices
 
     matrices = np.reshape([table.numbers(line, fields, 12) for line, _, fields in table.lines()], (-1, 3, 4))
-    if not (np.isfinite(matrices).all() and (np.abs(np.linalg.det(matrices[..., :3]) - 1) < 0.1).all()):
+    if not is_rigid(matrices):
         raise InputError(f"{table.file}: these rows are not poses; write each 3×4 matrix row by row on one line")
     return from_matrices(matrices)
 
@@ -30,7 +30,7 @@ def _projections(table: Table | None) -> dict[int, np.ndarray]:
     for line, text in enumerate(table.text.splitlines() if table else (), 1):
         if table and (match := re.match(r"\W*P([0-3])[\s:,;]+(.*)", text, re.IGNORECASE)):
             projection = np.reshape(table.numbers(line, re.split(r"[\s,;]+", match[2].strip()), 12), (3, 4))
-            if not (np.isfinite(projection).all() and np.linalg.det(projection[:, :3]) > 0):
+            if not ((np.abs(projection) < 1e12).all() and np.linalg.det(projection[:, :3]) > 0):
                 raise table.error(line, "this is not a camera's projection")
             projections[int(match[1])] = projection
     return projections

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...storage import Entry, Location
-from ..geometry import Calibration, Trajectory
+from ..geometry import Calibration, Trajectory, is_rigid
 from ..recording import Stream
 from ..text import Table, seconds
 from .dataset import Dataset, Description, files_by_folder
@@ -49,8 +49,8 @@ def _second_camera(dataset: Dataset, first: list[tuple[int, str]]) -> tuple[Stre
     """ETH3D's rgb2 has no list: its files are named as rgb's. Its extrinsics take camera 2 to camera 1."""
     mounts = {}
     if table := dataset.table("extrinsics_1_2.txt"):
-        if len(values := table.values()) not in (12, 16):
-            raise InputError(f"{table.file}: not a 3×4 matrix; write its 12 numbers row by row")
+        if len(values := table.values()) not in (12, 16) or not is_rigid(np.reshape(values[:12], (3, 4))):
+            raise InputError(f"{table.file}: not a rigid 3×4 transform; write its 12 numbers row by row")
         mounts["rgb"] = np.reshape([*values[:12], 0, 0, 0, 1], (4, 4))
     rows = [(time, f"rgb2/{posixpath.basename(path)}") for time, path in first] if dataset.inside("rgb2") else []
     calibration = _calibration(dataset.table("calibration2.txt"))

@@ -134,3 +134,10 @@ def test_cuda_agrees_with_the_cpu(frames):
     results = find_model("compact").load("cuda", threads=1, frames=frames)(batch)
     for result, expected in zip(results, ENGINES["compact"](batch), strict=True):
         assert difference(result, expected).mean() < np.iinfo(result.dtype).max / 255
+
+
+@pytest.mark.parametrize("size", [(24, 32), (48, 64), (7, 9)])
+def test_tiny_frames_go_in_batches_whose_company_changes_no_bit(size):
+    frames = [subject(dark(seed, *size).astype(np.uint16) * 257) for seed in range(40)]
+    treat = engine()
+    assert all(np.array_equal(treat([frame])[0], one) for frame, one in zip(frames, treat(frames), strict=True))
