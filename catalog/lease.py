@@ -32,7 +32,7 @@ class BusyError(TapetumError):
 
 def _machine() -> list[Any]:
     """Containers can share a host's name, but not its first process."""
-    return [socket.gethostname(), round(psutil.Process(1).create_time())]
+    return [socket.gethostname(), round(psutil.Process(psutil.pids()[0]).create_time())]
 
 
 def _has_left(holder: dict[str, Any]) -> bool:

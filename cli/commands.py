@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from .. import flows
 from ..ops.release import VERSION
-from .catalog import catalog_gc, catalog_lineage, catalog_ls, catalog_show, catalog_sql, catalog_verify  # noqa: F401
 from .index import describe_evaluation, describe_hits, describe_version
 from .printing import Report, fields, printable, table
 from .progress import ProgressBar
-from .schedules import deploy, describe_reprocessing, report, reprocess, serve  # noqa: F401
+from .schedules import describe_reprocessing
 from .slam import describe_gate, describe_run
 
 if TYPE_CHECKING:

@@ -17,10 +17,11 @@ def run(argv: Sequence[str]) -> int:
         parser.error("name a command")
 
     from ..ops.errors import TapetumError
-    from . import commands
+    from . import catalog, commands, schedules
     from .printing import print_error, print_json
 
-    command, as_json = getattr(commands, arguments.pop("action")), arguments.pop("json", False)
+    action, as_json = arguments.pop("action"), arguments.pop("json", False)
+    [command] = (getattr(module, action) for module in (commands, catalog, schedules) if hasattr(module, action))
     try:
         with redirect_stdout(sys.stderr):  # Ray prints its notices
             report = command(**arguments)

@@ -14,11 +14,9 @@ from ..ops.index.hits import Answer
 from ..ops.index.search import Searcher
 from ..ops.index.truth import Truth
 from ..ops.metrics.retrieval import Retrieval, retrieval
-from ..ops.sources import open_source
 from ..ops.sources.traversals import Spot
-from ..ops.sources.walk import Walk
 from ..ops.storage import PathLike, locate
-from ..tasks.job import Device, Progress, Settings, no_progress
+from ..tasks.job import Device, Progress, no_progress
 from ..tasks.result import Rejected
 from ..tasks.run import recorded_run
 from .querying import PlaceIndex, QueryOptions, query_filter
@@ -86,13 +84,13 @@ def index_eval(
         searcher, descriptor = opened.matcher.searcher, opened.version.models.descriptor
         references = _references(searcher, only)
         where = truth.coordinates(references, opened.location, files[1])
-        spots = Walk(open_source(origin), len, opened.threads, topics=Settings(topics).topics, poses=poses).spots
+        spots = (walk := opened.walk(origin, topics, poses)).spots
         queries = truth.coordinates(spots, origin, files[0])
         settings = {name: str(value) for name, value in options.items()} | vars(truth)
         settings |= {"index": str(opened.location), "index_version": opened.version.number}
         with recorded_run(Store.at(store), "index eval", settings, source=str(origin), model=descriptor.name) as run:
             options["top"] = RANKS
-            result = opened.query(origin, topics=topics, poses=poses, progress=progress, **options)
+            result = opened.answer(walk, progress, options)
             own = {(spot.traversal, spot.number): point for spot, point in zip(spots, queries, strict=True)}
             answers = [one for one in result.results if np.isfinite(own[one.traversal, one.number]).all()]
             known = np.flatnonzero(np.isfinite(where).all(1))

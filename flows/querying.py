@@ -137,9 +137,12 @@ class PlaceIndex:
         **options: Unpack[QueryOptions],
     ) -> QueryResult:
         """The hits for every frame of an image, a folder or a log."""
-        topics = Settings(topics).topics
-        walk = Walk(open_source(locate(source)), shrink, self.threads, topics=topics, poses=poses)
+        return self.answer(self.walk(source, topics, poses), progress, options)
 
+    def walk(self, source: PathLike, topics: Sequence[str], poses: str | None) -> Walk[np.ndarray]:
+        return Walk(open_source(locate(source)), shrink, self.threads, topics=Settings(topics).topics, poses=poses)
+
+    def answer(self, walk: Walk[np.ndarray], progress: Progress, options: QueryOptions) -> QueryResult:
         def frames() -> Iterator[tuple[Spot, np.ndarray]]:
             for done, frame in enumerate(walk.frames()):
                 progress("frames", done, len(walk.spots))
@@ -150,10 +153,10 @@ class PlaceIndex:
         except MissingFileError:
             if not self.refresh():
                 raise
-            return self.query(source, topics=topics, poses=poses, progress=progress, **options)
+            return self.answer(walk, progress, options)
         if not answers:
             cause = ": ".join(walk.rejects[0]) if walk.rejects else "it has no camera frames"
-            raise InputError(f"{source}: nothing to query by ({cause}); name usable images")
+            raise InputError(f"{walk.location}: nothing to query by ({cause}); name usable images")
         rejects = [Rejected(*reject) for reject in walk.rejects]
         return QueryResult(str(self.location), self.version.number, answers, rejects, walk.damage)
 

@@ -116,6 +116,8 @@ def deploy(config: PathLike, *, work_pool: str, image: str | None = None, store:
     read = open_config(config, store)
     if not os.environ.get("PREFECT_API_URL"):
         raise InputError("PREFECT_API_URL is not set; set it to your Prefect server, or use `tapetum serve`")
+    if not (store or os.environ.get("TAPETUM_STORE") or Config.read(locate(config)).store):
+        raise InputError(f"{locate(config)}: it names no store, and workers do not share your default; add `store`")
     with prefect_session(), _explained():
         from prefect import get_client
 

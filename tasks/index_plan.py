@@ -10,7 +10,7 @@ from ..ops.index.contents import Contents, Receipt, survey_note
 from ..ops.index.parts import PartOrder
 from ..ops.sources import Source
 from ..ops.sources.recording import Block, Recording, Survey
-from ..ops.sources.selection import Selection, names
+from ..ops.sources.selection import Selection, among
 from ..ops.sources.traversals import Spot, spots
 from ..ops.storage import Entry, Location
 from ..ops.threads import Threads
@@ -151,7 +151,7 @@ class IndexPlan:
 def _finished(recording: Recording, contents: Contents, topics: Sequence[str]) -> Input | None:
     if (note := contents.known(recording)) is None:
         return None
-    chosen = {name for name in note["cameras"] if not topics or any(names(topic, name) for topic in topics)}
+    chosen = among(note["cameras"], topics)
     done: Counter[str] = Counter()
     for receipt in contents.of(recording):
         done[receipt["stream"]] += receipt["frames"] + len(receipt["rejects"])

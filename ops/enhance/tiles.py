@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 ALIGNMENT = 16  # the networks' coarsest stride: every tile must see the same grid
 MARGIN = 48  # more than an output pixel of the compact model can see
-SMALLEST = (4 * MARGIN) ** 2  # pixels
 
 Window = tuple[slice, slice]
 

@@ -1,6 +1,6 @@
 """Surveying a source's recordings and choosing their streams, with the errors that need all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..errors import InputError
 from ..threads import Threads
@@ -11,6 +11,11 @@ from .recording import Recording, Stream, Survey
 
 def names(topic: str, stream: str) -> bool:
     return topic.strip("/") == stream.strip("/")
+
+
+def among(cameras: Iterable[str], topics: Sequence[str]) -> set[str]:
+    """Those that were asked for; by default, all."""
+    return {name for name in cameras if not topics or any(names(topic, name) for topic in topics)}
 
 
 def choose_trajectory(survey: Survey, wanted: str | None, where: object) -> Trajectory | None:
@@ -45,9 +50,7 @@ class Selection:
         return survey
 
     def choose(self, survey: Survey) -> set[str]:
-        """The camera streams that were asked for; by default, all."""
-        cameras = {name for name, stream in survey.streams.items() if stream.camera}
-        return {name for name in cameras if not self._topics or any(names(t, name) for t in self._topics)}
+        return among((name for name, stream in survey.streams.items() if stream.camera), self._topics)
 
     def check(self, *, depth_allowed: bool) -> None:
         if self.checked:

@@ -29,7 +29,7 @@ class Walk(Generic[Prepared]):
         poses: str | None = None,
         placed: bool = True,
     ) -> None:
-        self._prepare, self._threads = prepare, threads
+        self.location, self._prepare, self._threads = source.location, prepare, threads
         selection = Selection(source, topics)
         surveys = [(one, selection.survey(one, threads, poses=placed)) for one in source.recordings]
         selection.check(depth_allowed=False)

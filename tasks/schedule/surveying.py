@@ -8,9 +8,8 @@ from ...ops.schedule.logs import Log
 from ...ops.slam.score import check_clocks
 from ...ops.slam.sequence import Sequence, as_sequence
 from ...ops.slam.suite import SequenceSpec, Viewing
-from ...ops.sources import Source
 from ...ops.sources.recording import Survey
-from ...ops.sources.selection import Selection
+from ...ops.sources.selection import among
 from ...ops.sources.traversals import Spot, spots
 from ...ops.threads import Threads
 
@@ -36,7 +35,7 @@ class Surveyed:
 def survey_log(log: Log, config: Config, stages: list[str], threads: Threads) -> Surveyed:
     recording, tracking = log.recording, any(stage.startswith("slam") for stage in stages)
     survey = recording.survey(threads, poses=tracking or "index" in stages)
-    found = Surveyed(survey, Selection(Source(log.location, recording.root, [recording]), config.topics).choose(survey))
+    found = Surveyed(survey, among((name for name, stream in survey.streams.items() if stream.camera), config.topics))
     if config.index and "index" in stages:
         found.spots = spots(recording, survey, found.chosen, config.index.poses)
     if config.slam and tracking:
