@@ -77,7 +77,7 @@ def test_a_lamp_in_view_does_not_leave_the_scene_dark():
     assert abs(plain[80:].mean() - with_lamp[80:].mean()) < 5
 
 
-@given(st.integers(1, 3000), st.integers(1, 3000), st.integers(tiles.(4 * MARGIN) ** 2, 10**6))
+@given(st.integers(1, 3000), st.integers(1, 3000), st.integers((4 * tiles.MARGIN) ** 2, 10**6))
 def test_tiles_cover_a_frame_once_within_the_limit(height, width, limit):
     cover = np.zeros((height, width), np.uint8)
     for tile in tiles.tiles(height, width, limit):
