@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/tapetum demo
 
 test: install
-	PATH="$(CURDIR)/.tools/seaweedfs/bin:$(CURDIR)/.tools/compose/bin:$$PATH" $(BIN)/pytest
+	PATH="$(CURDIR)/.tools/seaweedfs/bin:$(CURDIR)/.tools/compose/bin:$$PATH" $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """The `tapetum` program."""
 
+import gc
 import os
 import signal
 import sys
@@ -46,6 +47,7 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing torch makes a million objects, and none is garbage
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:
@@ -54,4 +56,5 @@ def main() -> None:
     except BrokenPipeError:  # the reader, `head` for instance, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
+    gc.freeze()  # or the interpreter would go through them all again as it leaves
     sys.exit(code)

@@ -3,6 +3,7 @@
 Tapetum's own version is no part of it, and shipped weights are pinned: an upgrade reprocesses nothing.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -64,6 +65,7 @@ class Recipe(Frozen):
 def slam_versions(config: Config, recipe: Recipe) -> dict[str, str]:
     """By stage. A new build of the engine is not a change: judging one is a gate's job."""
     settings = config.slam and config.slam.model_dump(exclude={"variants", "timeout"}, exclude_defaults=True)
+    settings = json.dumps(settings, sort_keys=True)
     inputs = {"raw": None, "enhanced": recipe.versions.get("enhance")}
     return {
         f"slam {variant}": f"slam/{digest(settings, sorted(config.topics), inputs[variant])[:12]}"

@@ -1,6 +1,8 @@
 """A schedule on Ray, while nodes, workers and S3 fail."""
 
 import json
+import os
+import signal
 import subprocess
 import time
 
@@ -15,7 +17,7 @@ from tapetum.tasks import ray_host
 from tests import indexes
 from tests.fleet import Fleet
 from tests.pictures import contents, dark_folder, frames
-from tests.services import BUCKET, TAPETUM, SeaweedFS, ray_cluster, ray_node, run_tapetum, started, wait_for
+from tests.services import BUCKET, TAPETUM, SeaweedFS, marked, ray_cluster, ray_node, run_tapetum, started, wait_for
 
 # Imported by every Python process: reading one log kills it, and reading another never returns.
 TRAPS = """
@@ -33,12 +35,12 @@ def test_logs_that_kill_or_stall_their_workers_are_set_aside_and_no_others(fleet
     (tmp_path / "sitecustomize.py").write_text(TRAPS)
     for name in ("a.bag", "poison.bag", "b.bag", "stuck.bag", "c.bag"):
         fleet.upload(name)
-    fleet.configure(run="stall_minutes = 0.05")
+    fleet.configure(run="stall_minutes = 0.1")
     command = ("reprocess", fleet.file, "--no-prefect", "--json")
     result = json.loads(run_tapetum(*command, code=3, PYTHONPATH=str(tmp_path)).stdout)
     assert (set(fleet.results()), result["frames"]) == ({"a.bag", "b.bag", "c.bag"}, frames(12, written=12))
     assert "worker died" in result["set_aside"]["poison.bag"]
-    assert "no progress for 3 s" in result["set_aside"]["stuck.bag"]
+    assert "no progress for 6 s" in result["set_aside"]["stuck.bag"]
     assert fleet.run().outcomes == []
 
 
@@ -84,3 +86,17 @@ def test_a_worker_with_another_version_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=rf"its Tapetum is {VERSION}, and this one is 99.1; install the same"):
         enhance(dark_folder(tmp_path / "in", 1), tmp_path / "out", model="clahe", executor="ray")
     assert not contents(tmp_path / "out")
+
+
+def test_ctrl_c_leaves_no_process_of_ray_or_prefect_behind(fleet, tmp_path):
+    fleet.upload("a.bag", count=24, height=400, width=600)
+    fleet.configure("[enhance]", run="shard_frames = 1")
+    options = {"env": os.environ | {"MARK": str(tmp_path)}, "stderr": subprocess.PIPE, "start_new_session": True}
+    with started(*TAPETUM, "reprocess", fleet.file, **options) as driver:
+        wait_for(lambda: any(fleet.output.path.glob("enhanced/*/.tapetum-parts/*/*")), seconds=240)
+        os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
+        _, printed = driver.communicate(timeout=90)
+        assert (driver.returncode, "Traceback" in printed) == (130, False), printed
+        wait_for(lambda: not marked(tmp_path), seconds=15)
+    assert queries.show("latest")["status"] == "interrupted"
+    assert fleet.run(executor="local").logs == {"total": 1, "done": 1}
