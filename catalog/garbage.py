@@ -13,7 +13,7 @@ from ..ops.threads import Threads
 from .ledger import Ledger
 from .logbook import Logbook
 from .manifests import Manifests, Record
-from .outputs import Known
+from .outputs import Known, is_near
 from .pointer import Pointer
 from .tables import Catalog, quote
 
@@ -107,7 +107,7 @@ class Scavenger:
             folder, current = output / row["version"], pointer.recipe and pointer.recipe.versions.get(row["stage"])
             if not current or row["version"] in in_use or row["used"] > horizon:
                 continue
-            if any(place.relative_to(folder) is not None for place in referred):
+            if any(is_near(place, folder) for place in referred):
                 notes.append(f"{folder} stays: a SLAM baseline, an index or a running job refers to it")
             elif row["stage"] == "enhance":
                 yield from _heap(folder, f"replaced by {current}", self._replaced(folder, output / current))

@@ -16,6 +16,7 @@ from ..ops.errors import PassingError
 from .orchestration import Result, Steps
 
 _DRAIN_SECONDS = 30
+_FLOW = "tapetum-"  # the start of a flow's name, and so of the task that stands for a subflow
 
 
 class PrefectSteps:
@@ -61,7 +62,7 @@ class PrefectSteps:
         with get_client(sync_client=True) as client:
             while self.flow_run_id and time.monotonic() < deadline:
                 mine = FlowRunFilter(id=FlowRunFilterId(any_=[self.flow_run_id]))  # pyright: ignore
-                runs = client.read_task_runs(flow_run_filter=mine)
+                runs = [run for run in client.read_task_runs(flow_run_filter=mine) if not run.name.startswith(_FLOW)]
                 if sum(bool(run.state and run.state.is_final()) for run in runs) >= self.count:
                     return
                 time.sleep(0.1)
@@ -71,7 +72,7 @@ def run_flow(name: str, parameters: dict[str, Any], body: Callable[[Steps], Resu
     steps = PrefectSteps()
     results: list[Result] = []
 
-    @flow(name=f"tapetum-{name}", persist_result=False, validate_parameters=False)
+    @flow(name=_FLOW + name, persist_result=False, validate_parameters=False)
     def run_body(settings: dict[str, Any]) -> None:
         steps.flow_run_id = str(flow_run.id)
         results.append(body(steps))

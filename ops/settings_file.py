@@ -1,6 +1,7 @@
 """Settings from TOML, checked so that a fault is named along with its likeliest correction."""
 
 import difflib
+import posixpath
 import tomllib
 from collections.abc import Iterable, Iterator
 from typing import Any, Self, get_args
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 
 from .errors import InputError
 from .sources.text import Table
-from .storage import LocalPath, Location
+from .storage import Location, S3Path
 
 _MOST_BYTES = 1 << 20
 _MOST_DOTS = 500  # on a line: tomllib takes quadratic time over a dotted key
@@ -39,7 +40,9 @@ def anchored(path: str, file: Location) -> str:
     """A path in a settings file is relative to that file."""
     if not path or "://" in path or path.startswith(("/", "~")):
         return path
-    return str(file.parent.path / path if isinstance(file.parent, LocalPath) else file.parent / path)
+    if isinstance(folder := file.parent, S3Path):
+        return f"s3://{folder.bucket}{posixpath.normpath(posixpath.join('/', folder.key, path))}"
+    return posixpath.join(str(folder), path)
 
 
 def read_toml(file: Location, what: str) -> dict[str, Any]:

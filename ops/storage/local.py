@@ -93,9 +93,7 @@ class LocalPath(Location):
     def parent(self) -> Self:
         return type(self)(self.path.parent)
 
-    def __truediv__(self, name: str) -> Self:
-        if name.startswith("/") or ".." in name.split("/"):
-            raise InputError(f"{name}: this name leads outside {self}; rename it")
+    def _child(self, name: str) -> Self:
         return type(self)(self.path / name)
 
     def stat(self) -> Entry | None:

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
+from ..errors import InputError
+
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "lost+found"}
 
 
@@ -36,7 +38,13 @@ class Location(ABC):
     def parent(self) -> Self: ...
 
     @abstractmethod
-    def __truediv__(self, name: str) -> Self: ...
+    def _child(self, name: str) -> Self: ...
+
+    def __truediv__(self, name: str) -> Self:
+        # A key may hold two slashes in a row. It may hold ".." too, but some servers resolve that.
+        if ".." in name.split("/") or (name.startswith("/") and not self.remote):
+            raise InputError(f"{name}: this name leads outside {self}; rename it")
+        return self._child(name)
 
     def relative_to(self, folder: "Location") -> str | None:
         """The path below `folder`: "" for the folder itself, None if this lies outside it."""

@@ -50,7 +50,7 @@ class S3Path(Location):
     def parent(self) -> Self:
         return type(self)(self.bucket, self.key.rpartition("/")[0])
 
-    def __truediv__(self, name: str) -> Self:
+    def _child(self, name: str) -> Self:
         return type(self)(self.bucket, "/".join(part for part in (self.key, name) if part))
 
     @contextmanager

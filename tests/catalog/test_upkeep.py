@@ -7,11 +7,13 @@ import pytest
 
 from tapetum.catalog import lease, queries
 from tapetum.catalog.lease import Lease
+from tapetum.catalog.store import Store
 from tapetum.flows import catalog_gc, catalog_verify, enhance
 from tapetum.ops.errors import InputError, TapetumError
 from tapetum.ops.storage import locate
 from tapetum.ops.storage.local import _SCRATCH
 from tapetum.tasks import execute
+from tapetum.tasks.run import recorded_run
 from tests.fleet import Fleet, done
 from tests.pictures import contents, dark_folder
 
@@ -80,6 +82,19 @@ def test_gc_lists_first_and_takes_only_our_replaced_files(tmp_path, tapetum, req
     fleet.configure()
     assert ("a.bag", "enhance", "done") in done(fleet.run())
     assert (oldest / "a.bag").read() == before[f"{oldest.name}/a.bag"] != (current / "a.bag").read()
+
+
+@pytest.mark.parametrize("holder", ["output", "version", "log"])
+def test_gc_spares_a_version_that_a_running_job_reads(fleet, store, holder):
+    fleet.upload("a.bag")
+    oldest, _, _ = three_versions(fleet)
+    source = {"output": fleet.output, "version": oldest, "log": oldest / "a.bag"}[holder]
+    with recorded_run(Store.at(store), "score", {}, source=str(source)) as run:
+        assert "stays" in catalog_gc(delete=True, grace_hours=0).notes[0]
+        assert (oldest / "a.bag").stat()
+        run.finish("done")
+    catalog_gc(delete=True, grace_hours=0)
+    assert not (oldest / "a.bag").stat()
 
 
 def test_gc_leaves_a_running_schedule_alone(fleet, monkeypatch):

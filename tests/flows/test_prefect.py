@@ -27,12 +27,12 @@ def test_the_demo_is_a_recorded_flow_on_ray_that_leaves_nothing_running(tmp_path
         ("enhance", "ray"),
         ("reprocess", "ray"),
     ]
-    all_steps = ["survey enhance trials plot", "plan process record", "plan process slam record"]
+    all_steps = ["survey enhance tapetum-enhance trials plot", "plan process record", "plan process slam record"]
     with closing(sqlite3.connect(prefect_home / "prefect.db")) as database:
         for run, steps in zip(runs, all_steps, strict=True):
             flows = database.execute("SELECT state_type FROM flow_run WHERE id = ?", [run["flow_run_id"]]).fetchall()
             query = "SELECT name, state_type FROM task_run WHERE flow_run_id = ?"
-            tasks = {name.split("-")[0]: state for name, state in database.execute(query, [run["flow_run_id"]])}
+            tasks = {name.rpartition("-")[0]: state for name, state in database.execute(query, [run["flow_run_id"]])}
             assert (flows, tasks) == ([("COMPLETED",)], dict.fromkeys(steps.split(), "COMPLETED"))
     wait_for(lambda: not marked(tmp_path), seconds=20)
 

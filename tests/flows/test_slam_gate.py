@@ -97,7 +97,7 @@ def test_a_broken_set_up_is_exit_1_and_never_leaves_a_green_report(gate, suite, 
         ((tmp_path / "slam").unlink, "no such program"),
         (lambda: suite.write_text(SUITE.replace("data/seq", "gone")), "no such file or folder"),
         (lambda: suite.write_text("tolerence = 0.2" + SUITE), "unknown key tolerence; the nearest is tolerance"),
-        (lambda: suite.write_text('repeats = "many"' + SUITE), "repeats: input should be a valid integer"),
+        (lambda: suite.write_text('repeats = "many"' + SUITE), "repeats: 'many' is of the wrong type"),
         (lambda: suite.write_text("[[["), "not TOML"),
     ]:
         damage()

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapetum.ops.describe import reranker
+from tapetum.ops.describe import described
 from tapetum.ops.describe.adapter import PlainVlad
 from tapetum.ops.describe.backbone import REPOSITORY, REVISION, find_backbone
 from tapetum.ops.describe.dinov2 import Dinov2
@@ -68,9 +68,9 @@ def test_local_features_fit_in_16_kb_and_tell_a_frame_from_another(features):
     model = find_descriptor("dspformer").network()
     local = model.reranker.local(model(features).vectors)
     packed = model.reranker.pack(local, features.attention)
-    assert packed.shape == (2, reranker.BYTES)
-    assert reranker.BYTES <= 16_000
-    kept = np.unpackbits(packed[0])[: reranker.PATCHES].astype(bool)
+    assert packed.shape == (2, described.BYTES)
+    assert described.BYTES <= 16_000
+    kept = np.unpackbits(packed[0])[: described.PATCHES].astype(bool)
     assert features.attention[0][kept].min() >= features.attention[0][~kept].max()
     own, other = model.reranker(model.reranker.matches(local[0], packed), torch.zeros(2))
     assert own > other + 1

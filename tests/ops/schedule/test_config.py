@@ -45,6 +45,12 @@ def test_a_fault_is_named_with_the_nearest_right_thing(read, text, words):
     assert words in str(caught.value)
 
 
+def test_relative_paths_in_a_file_on_s3_may_lead_up(s3):
+    (file := s3 / "settings/night.toml").write(b'source = "../logs"\noutput = "./out/"\n[enhance]')
+    config = Config.read(file)
+    assert (config.source, config.output) == (f"{s3}/logs", f"{s3}/settings/out")
+
+
 def test_a_file_as_people_type_it_means_the_same(read, tmp_path):
     clean = read(PLACES + 'topics = ["/a", "/b"]\ntimezone = "Asia/Tokyo"\n[enhance]\nmodel = "w/a.safetensors"\n')
     typed = 'topics = "/a, /b"\ntimezone = "asia/tokyo"\n\n[enhance]\ntemporal = "AUTO"\nmodel = "w/a.safetensors"'

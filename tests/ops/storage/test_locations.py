@@ -43,6 +43,12 @@ def test_a_prefix_is_a_folder_not_the_start_of_a_name(folder):
     assert (folder / "logs-old").relative_to(folder / "logs") is None
 
 
+def test_no_name_leads_out_of_a_folder(folder):
+    for name in ("..", "../a", "a/../../b"):
+        with pytest.raises(InputError, match="leads outside"):
+            folder / name
+
+
 def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "real/a").write_text("1")
