@@ -20,13 +20,13 @@ Variant = Annotated[Literal["raw", "enhanced"], BeforeValidator(lowered)]
 
 
 class EnhanceTable(Strict):
-    model: str = DEFAULT_MODEL
+    model: str = Field(default=DEFAULT_MODEL, min_length=1)
     temporal: Annotated[Denoise, BeforeValidator(lowered)] = "auto"
 
 
 class IndexTable(Strict):
-    descriptor: str = DEFAULT_DESCRIPTOR
-    model: str = DEFAULT_ENHANCER
+    descriptor: str = Field(default=DEFAULT_DESCRIPTOR, min_length=1)
+    model: str = Field(default=DEFAULT_ENHANCER, min_length=1)
     local_features: bool = True
     thin: bool = False
     memory: str = "4GB"
