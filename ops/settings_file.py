@@ -38,7 +38,7 @@ def lowered(value: Any) -> Any:
 
 def anchored(path: str, file: Location) -> str:
     """A path in a settings file is relative to that file."""
-    if not path or "://" in path or path.startswith(("/", "~")):
+    if not path or "://" in path or posixpath.expanduser(path).startswith("/"):
         return path
     if isinstance(folder := file.parent, S3Path):
         return f"s3://{folder.bucket}{posixpath.normpath(posixpath.join('/', folder.key, path))}"

@@ -104,7 +104,7 @@ def write_settings(staged: Staged, parameters: Mapping[str, float], file: Path, 
 def find_vocabulary(given: str | None, *usual: Path) -> Path:
     """The one named, else the one at TAPETUM_ORBVOC or in a usual place, else a generated one."""
     if named := given or os.environ.get("TAPETUM_ORBVOC"):
-        file = Path(named).expanduser().resolve()
+        file = Path(os.path.expanduser(named)).resolve()
         if file.is_file():
             with file.open("rb") as stream:
                 if len(header := stream.readline(40).split()) == 4 and all(word.isdigit() for word in header):

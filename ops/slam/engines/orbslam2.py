@@ -34,7 +34,7 @@ class OrbSlam2:
             raise SetupError(
                 "orbslam2 is not set up; point TAPETUM_ORBSLAM2 at the folder of rgbd_tum, or the checkout"
             )
-        self._home = Path(home).expanduser().resolve()
+        self._home = Path(os.path.expanduser(home)).resolve()
         self._parameters, self._given_vocabulary = tuned(spec.parameters), spec.vocabulary
 
     def _program(self, sensor: str) -> Path:

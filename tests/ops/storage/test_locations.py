@@ -49,6 +49,11 @@ def test_no_name_leads_out_of_a_folder(folder):
             folder / name
 
 
+def test_a_tilde_is_a_home_folder_only_if_there_is_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert (locate("~/a").path, locate("~no-such-user/a").path) == (Path.home() / "a", tmp_path / "~no-such-user/a")
+
+
 def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "real/a").write_text("1")
