@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -32,7 +33,10 @@ def test_the_demo_is_a_recorded_flow_on_ray_that_leaves_nothing_running(tmp_path
         for run, steps in zip(runs, all_steps, strict=True):
             flows = database.execute("SELECT state_type FROM flow_run WHERE id = ?", [run["flow_run_id"]]).fetchall()
             query = "SELECT name, state_type FROM task_run WHERE flow_run_id = ?"
-            tasks = {name.rpartition("-")[0]: state for name, state in database.execute(query, [run["flow_run_id"]])}
+            tasks = {
+                re.sub("(-[0-9a-f]+)+$", "", name): state
+                for name, state in database.execute(query, [run["flow_run_id"]])
+            }
             assert (flows, tasks) == ([("COMPLETED",)], dict.fromkeys(steps.split(), "COMPLETED"))
     wait_for(lambda: not marked(tmp_path), seconds=20)
 
