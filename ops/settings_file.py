@@ -4,6 +4,7 @@ import difflib
 import posixpath
 import tomllib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -42,7 +43,7 @@ def anchored(path: str, file: Location) -> str:
         return path
     if isinstance(folder := file.parent, S3Path):
         return f"s3://{folder.bucket}{posixpath.normpath(posixpath.join('/', folder.key, path))}"
-    return posixpath.join(str(folder), path)
+    return str(Path(str(folder), path))
 
 
 def read_toml(file: Location, what: str) -> dict[str, Any]:

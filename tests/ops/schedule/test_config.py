@@ -54,7 +54,7 @@ def test_relative_paths_in_a_file_on_s3_may_lead_up(s3):
 
 def test_a_file_as_people_type_it_means_the_same(read, tmp_path):
     clean = read(PLACES + 'topics = ["/a", "/b"]\ntimezone = "Asia/Tokyo"\n[enhance]\nmodel = "w/a.safetensors"\n')
-    typed = 'topics = "/a, /b"\ntimezone = "asia/tokyo"\n\n[enhance]\ntemporal = "AUTO"\nmodel = "w/a.safetensors"'
+    typed = 'topics = "/a, /b"\ntimezone = "asia/tokyo"\n\n[enhance]\ntemporal = "AUTO"\nmodel = "./w/a.safetensors"'
     assert read(f"\ufeff# Night\n{PLACES}{typed}".replace("\n", "\r\n")) == clean
     assert (clean.name, clean.source, clean.output) == ("night", str(tmp_path / "logs"), "s3://results/night")
     assert clean.enhance.model == str(tmp_path / "w/a.safetensors")
