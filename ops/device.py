@@ -16,6 +16,11 @@ def choose_device(wanted: str) -> str:
     return "cpu"
 
 
+def has_bfloat16(device: str) -> bool:
+    """Whether the device computes in bfloat16 itself. Emulating it is slower than float32."""
+    return torch.cuda.is_bf16_supported(False) if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
+
+
 def gpu_problem() -> str | None:
     """Why CUDA cannot be used, or None if it can."""
     if not torch.backends.cuda.is_built():

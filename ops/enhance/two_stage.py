@@ -51,6 +51,21 @@ class TwoStage(Network):
             fusion = nn.Sequential(_conv((own + skip) * width, own * width), _conv(own * width, own * width))
             self.add_module(f"fusion{number}", fusion)
         self.conv5 = nn.Conv2d(width, 3, 3, padding=1)
+        self._start_as_identity()
+
+    @torch.no_grad()
+    def _start_as_identity(self) -> None:
+        """Three channels carry the frame along the top skip connection, so training need not first learn to copy it."""
+        width = self.arguments["width"]
+        if width < 3:
+            return
+        top = (self.conv1, self.conv2, self.get_submodule("fusion4"), self.conv5)
+        convs = [layer for block in top for layer in block.modules() if isinstance(layer, nn.Conv2d)]
+        for conv, first in zip(convs, (0, 0, width, 0, 0), strict=True):
+            weight, bias = conv.parameters()
+            weight[:3] *= 0.02
+            weight[:3, first : first + 3, 1, 1] += torch.eye(3)
+            bias[:3] = 1 if conv is convs[0] else -1 if conv is convs[-1] else 0  # leaky ReLU bends what is below 0
 
     def pre_enhance(self, frames: Tensor, exposure: Tensor) -> Tensor:
         """Y' of eq. 2. Half precision would not do: the gain multiplies its rounding."""

@@ -25,23 +25,25 @@ class Phase:
     steps: int
     learning_rate: float
     weight_decay: float = 1e-4
-    plain_adam: bool = False  # at a constant rate and unclipped, as the first paper has it
+    plain_adam: bool = False  # unclipped and at a constant rate, as the first paper has it, until the last third
     helpers: Sequence[Stateful] = ()  # whatever else learns along with it, such as a discriminator
 
     def optimiser(self) -> torch.optim.Optimizer:
         kind, betas = (torch.optim.Adam, (0.9, 0.999)) if self.plain_adam else (torch.optim.AdamW, (0.9, 0.99))
         return kind(self.part.parameters(), self.learning_rate, betas, weight_decay=self.weight_decay, fused=True)
 
+    def _rate(self, number: int) -> float:
+        if self.plain_adam:  # at full rate, an adversary keeps the brightness and colour swinging
+            return self.learning_rate * min(1, 3 * (1 - number / self.steps))
+        warm_up = min(1, (number + 1) / (0.02 * self.steps))
+        return self.learning_rate * warm_up * (1 + math.cos(math.pi * number / self.steps)) / 2
+
     def step(self, optimiser: torch.optim.Optimizer, number: int) -> float:
         optimiser.zero_grad()
         loss = self.loss()
         loss.backward()
+        optimiser.param_groups[0]["lr"] = self._rate(number)
         if not self.plain_adam:
-            warm_up, decay = (
-                min(1, (number + 1) / (0.02 * self.steps)),
-                (1 + math.cos(math.pi * number / self.steps)) / 2,
-            )
-            optimiser.param_groups[0]["lr"] = self.learning_rate * warm_up * decay
             nn.utils.clip_grad_norm_(self.part.parameters(), 0.5)
         optimiser.step()
         return loss.item()
@@ -65,6 +67,7 @@ class Trainer:
 
     def run(self, phases: Sequence[Phase]) -> dict[str, float]:
         """Returns each phase's mean loss over its last tenth."""
+        torch.set_flush_denormal(True)  # weight decay drives unused weights there, where a CPU is far slower
         optimisers = [phase.optimiser() for phase in phases]
         learners = [*optimisers, *(one for phase in phases for one in (phase.part, *phase.helpers))]
         saved = self.checkpoint and Checkpoint(self.checkpoint, learners, self.rng)

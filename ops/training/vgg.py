@@ -4,6 +4,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from ..device import has_bfloat16
 from ..errors import InputError
 from ..hub import FILE, find_pretrained
 from ..storage import PathLike
@@ -29,4 +30,5 @@ class Vgg(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         """Of (N, H, W, 3) frames in B, G, R order."""
         mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=frames.device)
-        return self.features(((frames.flip(-1) - mean) / deviation).permute(0, 3, 1, 2))
+        with torch.autocast(frames.device.type, torch.bfloat16, enabled=has_bfloat16(frames.device.type)):
+            return self.features(((frames.flip(-1) - mean) / deviation).permute(0, 3, 1, 2)).float()
