@@ -6,6 +6,7 @@ from contextlib import suppress
 from ..ops.errors import MissingFileError
 from ..ops.report.findings import Findings, Picture
 from ..ops.report.verdict import LogFigures, Tracked
+from ..ops.sensor.notes import sensor_notes
 from ..ops.slam.summary import summarise
 from .logbook import GRAVEST_FIRST
 from .tables import Catalog, Row, quote
@@ -63,10 +64,13 @@ class Gatherer:
             for what in ("brightness", "features")
             for when in ("before", "after")
         )
-        for row in self._rows(f"log, count(time) AS timed, {', '.join(means)}", "samples", "GROUP BY log"):
+        for row in self._rows(
+            f"log, count(time) AS timed, avg(detail) AS detail, {', '.join(means)}", "samples", "GROUP BY log"
+        ):
             log = logs.setdefault(name := self._name(row["log"]), LogFigures(name))
             log.brightness, log.timed = (row["brightness_before"], row["brightness_after"]), row["timed"] > 0
             log.features = None if row["features_before"] is None else (row["features_before"], row["features_after"])
+            log.detail = row["detail"]
         return [logs[name] for name in sorted(logs)]
 
     def _trend(self) -> list[Row]:
@@ -101,7 +105,7 @@ class Gatherer:
         metrics = {row["name"]: row["value"] for row in self._rows("name, value", "metrics", "ORDER BY name")}
         columns = "reason, count(*) AS frames, array_slice(array_agg(name ORDER BY name), 1, 5) AS names"
         reasons = self._rows(columns, "rejects", f"GROUP BY reason ORDER BY 2 DESC, 1 LIMIT {_REASONS}")
-        return Findings(self._run, metrics, self._logs(), reasons, gates=self._gates())
+        return Findings(self._run, metrics, self._logs(), reasons, gates=self._gates(), notes=sensor_notes(metrics))
 
     def full(self) -> Findings:
         found = self.brief()

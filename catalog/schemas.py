@@ -1,5 +1,7 @@
 """The catalog's tables. Rows are only ever appended; queries see each table through a view."""
 
+from collections.abc import Collection
+
 import pyarrow as pa
 
 _TEXT, _COUNT, _TIME = pa.string(), pa.int64(), pa.timestamp("us", "UTC")
@@ -81,6 +83,7 @@ TABLES = {
             **dict.fromkeys(("brightness_before", "brightness_after"), pa.float64()),
             **dict.fromkeys(("features_before", "features_after"), _COUNT),
             "picture": _TEXT,
+            "detail": pa.float64(),
         }
     ),
 }
@@ -93,8 +96,11 @@ VIEWS = {name: f"SELECT DISTINCT * FROM {name}_log" for name in TABLES} | {
 }
 
 
-def no_rows(name: str) -> str:
-    """A query that stands in for a table that the store does not have yet."""
+def select_all(name: str, stored: Collection[str] = ()) -> str:
+    """A query for a table's rows with all of today's columns. `stored` are those that the store's table has so far."""
     kinds = {_TEXT: "VARCHAR", _COUNT: "BIGINT", _TIME: "TIMESTAMP", pa.float64(): "DOUBLE"}
-    columns = (f'CAST(NULL AS {kinds[field.type]}) AS "{field.name}"' for field in TABLES[name])
-    return f"SELECT {', '.join(columns)} WHERE false"
+    columns = (
+        f'"{field.name}"' if field.name in stored else f'CAST(NULL AS {kinds[field.type]}) AS "{field.name}"'
+        for field in TABLES[name]
+    )
+    return f"SELECT {', '.join(columns)} {f'FROM {name}_stored' if stored else 'WHERE false'}"

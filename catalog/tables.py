@@ -14,7 +14,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 
 from ..ops.errors import InputError, TapetumError
 from ..ops.storage import S3Path
-from .schemas import TABLES, VIEWS, no_rows
+from .schemas import TABLES, VIEWS, select_all
 from .store import Store
 
 Row = dict[str, Any]
@@ -82,7 +82,7 @@ class Catalog:
 
         def commit() -> None:
             table = self._table(name) or self._create(name)
-            write_deltalake(table, data, mode="append")
+            write_deltalake(table, data, mode="append", schema_mode="merge")  # an older table gains any new column
             if table.version() % _COMPACT_EVERY == 0:
                 with suppress(CommitFailedError):  # another writer has compacted it
                     table.optimize.compact()
@@ -98,10 +98,11 @@ class Catalog:
         while True:
             session, tries = QueryBuilder(), tries - 1
             for name in tables:
+                stored = []
                 if table := self._persistently(partial(self._table, name)):
-                    session.register(f"{name}_log", table)
-                else:
-                    session.execute(f"CREATE VIEW {name}_log AS {no_rows(name)}").read_all()
+                    session.register(f"{name}_stored", table)
+                    stored = [field.name for field in table.schema().fields]
+                session.execute(f"CREATE VIEW {name}_log AS {select_all(name, stored)}").read_all()
                 session.execute(f"CREATE VIEW {name} AS {VIEWS[name]}").read_all()
             try:
                 return pa.table(session.execute(query).read_all()).to_pylist()

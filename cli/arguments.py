@@ -279,11 +279,19 @@ def build_parser() -> argparse.ArgumentParser:
         type=str.lower,
         help="denoise a sequence's frames with their neighbours (default: if they are noisy)",
     )
+    add = enhance.add_argument
+    add("--brightness", type=float, metavar="B", help="the mean to lift dark frames to, 0.1 to 0.8 (default: by scene)")
+    add("--bit-depth", type=int, metavar="N", help="the sensor's bits in 16-bit frames (default: found from them)")
+    add("--black-level", type=float, metavar="V", help="the value of black in the frames (default: found from them)")
+    patterns = ["auto", "off", "rggb", "bggr", "gbrg", "grbg"]
+    add("--bayer", choices=patterns, type=str.lower, help="the mosaic in grey frames (default: found from them)")
     _add_processing(enhance)
     _add_device(enhance)
 
     darken = _command(commands, "darken", "simulate a short exposure, to test a stack in the dark", action="darken")
     darken.add_argument("--exposure", required=True, metavar="1/N", help="the fraction of the light to keep")
+    scenes = ["even", "street", "headlamp"]
+    darken.add_argument("--scene", choices=scenes, type=str.lower, help="the light and camera (default: even)")
     darken.add_argument("--seed", type=int, metavar="N", help="default: 0")
     _add_processing(darken)
 
@@ -295,8 +303,10 @@ def build_parser() -> argparse.ArgumentParser:
     add = score.add_argument
     add("source", metavar="SRC", help="a file, folder or s3:// prefix")
     add("--reference", metavar="REF", help="the same frames well lit, paired by name")
+    add("--raw", metavar="RAW", help="the same frames before enhancing, to tell whether it helped")
+    add("--gap", type=int, metavar="N", help="with --raw: frames between those that are matched (default: 0.2 s)")
     add("--niqe", metavar="FILE", help="NIQE's standard parameters, .npz or .mat (default: TAPETUM_NIQE)")
-    add("--metrics", metavar="A,B", help="of fidelity, niqe, sift, orb, flicker (default: all that apply)")
+    add("--metrics", metavar="A,B", help="of fidelity, niqe, sift, orb, flicker, night (default: all that apply)")
     _add_topics(score)
 
     _add_index(commands)

@@ -1,8 +1,10 @@
 """`tapetum enhance`."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from ..ops.enhance.models import DEFAULT_MODEL, find_model
+from ..ops.sensor.develop import Bayer, Sensor
 from ..ops.storage import PathLike
 from ..ops.treatment import Denoise
 from ..tasks.job import Options, Progress, Settings, no_progress
@@ -16,6 +18,10 @@ def enhance(
     *,
     model: PathLike = DEFAULT_MODEL,
     temporal: Denoise = "auto",
+    brightness: float | None = None,
+    bit_depth: int | None = None,
+    black_level: float | None = None,
+    bayer: Bayer = "auto",
     store: PathLike | None = None,
     progress: Progress = no_progress,
     **options: Unpack[Options],
@@ -24,7 +30,7 @@ def enhance(
 
     Rejected frames and damaged logs are reported in the result. Anything else raises TapetumError.
     """
-    found = find_model(model, temporal)
+    found = replace(find_model(model, temporal), brightness=brightness, sensor=Sensor(bit_depth, black_level, bayer))
     return treat(
         "enhance",
         source,

@@ -1,7 +1,7 @@
 """`tapetum score`."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,9 @@ from ..catalog.store import Store
 from ..ops.errors import InputError
 from ..ops.metrics.niqe import Niqe
 from ..ops.metrics.scoring import METRICS, Figures, Pair, Scorer, check_paired, keys
+from ..ops.report.verdict import judge_frames
 from ..ops.sources import Source, open_source
+from ..ops.sources.traversals import Spot
 from ..ops.sources.walk import Walk
 from ..ops.storage import PathLike, locate
 from ..ops.threads import Threads, usable_cores
@@ -31,6 +33,8 @@ class Scores:
     brightness: float  # in 8-bit grey levels
     psnr: float | None = None
     ssim: float | None = None
+    psnr_matched: float | None = None  # with each frame scaled to its reference's mean
+    ssim_matched: float | None = None
     niqe: float | None = None
     match_rate: float | None = None
     sift_points: float | None = None
@@ -40,22 +44,38 @@ class Scores:
     orb_repeatability: float | None = None
     orb_tracked: float | None = None
     flicker: float | None = None  # in 8-bit grey levels
+    matches_over_raw: float | None = None
+    raw_matches: float | None = None
+    enhanced_matches: float | None = None
+    detail: float | None = None
+    black: float | None = None
+    shadows: float | None = None
+    verdict: str | None = None  # against the raw frames: helped, hurt or no clear change
 
 
-def _pairs(sources: Sequence[Source], walks: Sequence[Walk[np.ndarray]]) -> Iterator[Pair]:
-    """A reference is read only when it is wanted, so few wait if the two are in about the same order."""
-    if len(walks) == 1:
-        yield from (Pair(*frame) for frame in walks[0].frames())
-        return
-    own, other = (keys(source, walk.spots) for source, walk in zip(sources, walks, strict=True))
-    check_paired(own, other, (sources[0].location, sources[1].location))
-    references, waiting, partner = walks[1].frames(), {}, {key: place for place, key in other.items()}
-    for spot, pixels in walks[0].frames():
-        place = partner[own[spot.file, spot.name]]
-        while place not in waiting and place not in walks[1].rejected and (frame := next(references, None)):
-            waiting[frame[0].file, frame[0].name] = frame[1]
-        if place in waiting:
-            yield Pair(spot, pixels, waiting.pop(place))
+class _Partners:
+    """Another source's frames, by their partners. One is read only when it is wanted, so few wait."""
+
+    def __init__(self, own: tuple[Source, Walk[np.ndarray]], other: tuple[Source, Walk[np.ndarray]]) -> None:
+        self._keys, others = (keys(source, walk.spots) for source, walk in (own, other))
+        check_paired(self._keys, others, (own[0].location, other[0].location))
+        self._walk, self._places = other[1], {key: place for place, key in others.items()}
+        self._frames, self._waiting = self._walk.frames(), {}
+
+    def of(self, spot: Spot) -> np.ndarray | None:
+        """None if it was rejected."""
+        place = self._places[self._keys[spot.file, spot.name]]
+        while place not in self._waiting and place not in self._walk.rejected and (frame := next(self._frames, None)):
+            self._waiting[frame[0].file, frame[0].name] = frame[1]
+        return self._waiting.pop(place, None)
+
+
+def _pairs(opened: Mapping[str, tuple[Source, Walk[np.ndarray]]]) -> Iterator[Pair]:
+    partners = {role: _Partners(opened["pixels"], other) for role, other in opened.items() if role != "pixels"}
+    for spot, pixels in opened["pixels"][1].frames():
+        others = {role: partner.of(spot) for role, partner in partners.items()}
+        if all(frame is not None for frame in others.values()):
+            yield Pair(spot, pixels, **others)
 
 
 def _chosen(metrics: str | Sequence[str] | None) -> list[str]:
@@ -69,6 +89,8 @@ def score(
     source: PathLike,
     *,
     reference: PathLike | None = None,
+    raw: PathLike | None = None,
+    gap: int | None = None,
     niqe: PathLike | None = None,
     metrics: str | Sequence[str] | None = None,
     topics: Sequence[str] = (),
@@ -77,6 +99,7 @@ def score(
 ) -> Scores:
     """Measure the frames of `source`, against those of the same names in `reference` if there is one.
 
+    `raw` has the same frames before enhancing; `gap` is then how many frames apart they are matched.
     `niqe` is the file of NIQE's parameters. By default every metric that applies is measured.
     """
     chosen, parameters = _chosen(metrics), niqe or os.environ.get("TAPETUM_NIQE")
@@ -84,16 +107,22 @@ def score(
         raise InputError("--metrics niqe: it needs the standard parameters; name their file with --niqe")
     if metrics and {"fidelity", "sift"} & set(chosen) and reference is None:
         raise InputError("--metrics: fidelity and sift compare frames; name a --reference")
-    scorer = Scorer(chosen, Niqe.read(locate(parameters)) if parameters else None)
-    sources = [open_source(locate(path)) for path in (source, reference) if path is not None]
-    settings = {"metrics": chosen, "reference": reference and str(locate(reference)), "topics": Settings(topics).topics}
+    if raw is None and (gap is not None or (metrics and "night" in chosen)):
+        raise InputError("--gap and --metrics night compare frames with those before enhancing; name them with --raw")
+    if gap is not None and gap < 0:
+        raise InputError(f"--gap {gap}: give a number of frames, or 0 to match none")
+    scorer = Scorer(chosen, Niqe.read(locate(parameters)) if parameters else None, gap)
+    paths = {role: locate(path) for role, path in (("pixels", source), ("reference", reference), ("raw", raw)) if path}
+    sources, topics = [open_source(path) for path in paths.values()], Settings(topics).topics
+    settings = {"metrics": chosen, "gap": gap, "topics": topics}
+    settings |= {role: str(paths[role]) if role in paths else None for role in ("reference", "raw")}
     with (
         recorded_run(Store.at(store), "score", settings, source=str(sources[0].location)) as run,
         Threads(usable_cores()) as threads,
     ):
-        walks = [Walk(one, np.asarray, threads, topics=Settings(topics).topics, placed=False) for one in sources]
+        walks = [Walk(one, np.asarray, threads, topics=topics, placed=False, full_range=True) for one in sources]
         frames: list = []
-        for frame in scorer.frames(_pairs(sources, walks), threads):
+        for frame in scorer.frames(_pairs(dict(zip(paths, zip(sources, walks, strict=True), strict=True))), threads):
             frames.append(frame)
             progress("frames", len(frames), len(walks[0].spots))
         rejects = [Rejected(*reject) for walk in walks for reject in walk.rejects]
@@ -108,4 +137,6 @@ def score(
         total, status = len(walks[0].spots), "partial" if rejects or damage else "done"
         run.finish(status, source_version=sources[0].version, total=total, rejected=total - len(frames))
     each = [{"name": spot.name, **figures} for spot, figures in frames]
-    return Scores(run.id, len(frames), each, rejects, damage, **summary)
+    matches = (summary["raw_matches"], summary["enhanced_matches"]) if "raw_matches" in summary else None
+    verdict = judge_frames(matches, summary.get("detail")).verdict if matches or "detail" in summary else None
+    return Scores(run.id, len(frames), each, rejects, damage, **summary, verdict=verdict)

@@ -5,6 +5,10 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from .codecs.picture import Picture
+from .sensor.develop import Developed
+from .sensor.levels import StreamClues
+
 Denoise = Literal["auto", "on", "off"]
 
 
@@ -14,6 +18,8 @@ class Subject(NamedTuple):
     name: str
     pixels: np.ndarray
     exposure: np.ndarray
+    time: int | None = None
+    depth: np.ndarray | None = None  # in metres, if the treatment wants it and the recording has it
 
 
 class Engine(Protocol):
@@ -48,6 +54,13 @@ class Treatment(Protocol):
     @property
     def denoise(self) -> Denoise:
         """Whether a frame is first averaged with those neighbours: always, or if it is noisy."""
+        ...
+
+    @property
+    def wants_depth(self) -> bool: ...
+
+    def develop(self, picture: Picture, others: StreamClues) -> Developed:
+        """The frame as the engine is to get it."""
         ...
 
     def identity(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from torch import nn
 from .errors import InputError
 from .named_weights import read_header
 
-FORMAT = 1
+FORMAT = 2
 Module = TypeVar("Module", bound=nn.Module)
 
 

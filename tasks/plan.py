@@ -113,6 +113,7 @@ class Planner:
             temporal=self._treatment.temporal,
             remote=recording.root.remote,
             frames=self._settings.shard_frames,
+            depth=self._treatment.wants_depth,
         )
         outputs, writer = sink.prepare(Layout(survey, chosen, sharding.cut, sharding.context, self._destination.file))
         outputs = self._destination.place(outputs)

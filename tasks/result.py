@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..ops.digest import digest
+from ..ops.sensor.notes import COUNTS, sensor_notes
 from ..ops.sources import Source
 from ..ops.storage import Location
 from .dispatch import Execution
@@ -51,6 +52,7 @@ def run_metrics(execution: Execution, written: int, seconds: float) -> dict[str,
     if sums["treated"]:
         metrics |= {f"brightness.{when}": sums[when] / sums["treated"] for when in ("before", "after")}
         metrics |= {name: sums[name] for name in ("unchanged", "merged")}
+        metrics |= {name: count for name, count in sums.items() if name.startswith(COUNTS)}
     return metrics
 
 
@@ -106,6 +108,7 @@ def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings
         **vars(frames),
     )
     rejects = [Rejected(*reject) for reject in tally.rejects]
+    notes = sensor_notes(metrics) + plan.notes
     return RunResult(
-        run.id, status, str(output), frames, tally.copied, rejects, damage, plan.notes, execution.executor, metrics
+        run.id, status, str(output), frames, tally.copied, rejects, damage, notes, execution.executor, metrics
     )

@@ -9,7 +9,9 @@ from ..ops.digest import digest
 from ..ops.enhance.smoothing import WINDOW
 from ..ops.index.parts import PartOrder
 from ..ops.metrics.samples import Sample, Watch
+from ..ops.sensor.stream import spread_blocks
 from ..ops.sinks.sink import Output, Writer
+from ..ops.sources.depth_partners import DepthFrame, depth_partners
 from ..ops.sources.recording import Block, Frame, Reader, Survey
 from ..ops.sources.timeline import Timeline
 from .commit import Target
@@ -37,6 +39,8 @@ class Shard:
     deliveries: Sequence[Delivery]
     part: PartOrder | None = None  # if its frames go into an index
     watched: Mapping[str, Watch] = field(default_factory=dict)
+    spread: Mapping[str, Sequence[Block]] = field(default_factory=dict)  # by stream: read if its white level is unsure
+    depths: Mapping[str, DepthFrame] = field(default_factory=dict)  # by frame, if the treatment wants them
 
     def __str__(self) -> str:
         return self.blocks[0].file.name
@@ -54,8 +58,16 @@ class Sharding:
     """Cuts one recording. The cuts depend on the recording alone, so that any executor can resume another's."""
 
     def __init__(
-        self, survey: Survey, chosen: Collection[str], *, temporal: bool, remote: bool, frames: int | None
+        self,
+        survey: Survey,
+        chosen: Collection[str],
+        *,
+        temporal: bool,
+        remote: bool,
+        frames: int | None,
+        depth: bool = False,
     ) -> None:
+        self._depths, self._spread = depth_partners(survey, chosen) if depth else {}, spread_blocks(survey, chosen)
         self._survey, self._chosen, self._frames, self._remote = survey, chosen, frames, remote
         self._timeline = Timeline(survey, chosen if temporal else (), WINDOW)
         self.counts = [sum(frame.stream in chosen for frame in block.frames) for block in survey.blocks]
@@ -67,7 +79,8 @@ class Sharding:
 
     def context(self, name: str) -> int:
         near = self._timeline.neighbours.get(name, range(0))
-        return self._hashes_before[near.stop] - self._hashes_before[near.start]
+        depth = int(digest(self._survey.blocks[self._depths[name].block].file), 16) if name in self._depths else 0
+        return self._hashes_before[near.stop] - self._hashes_before[near.start] + depth
 
     def cut(self, indices: Sequence[int]) -> list[Sequence[int]]:
         frames, blocks = self._frames or min(512, max(16, sum(self.counts[i] for i in indices) // 32)), 1
@@ -96,7 +109,9 @@ class Sharding:
     def shard(self, indices: Sequence[int], deliveries: Sequence[Delivery]) -> Shard:
         timeline, blocks, own = self._timeline, self._survey.blocks, set(indices)
         neighbours: dict[str, Sequence[Frame]] = {}
-        context: set[int] = set()
+        names = (frame.name for index in indices for frame in blocks[index].frames)
+        depths = {name: self._depths[name] for name in names if name in self._depths}
+        context = {depth.block for depth in depths.values()}
         for index in indices:
             for frame in blocks[index].frames:
                 if near := timeline.neighbours.get(frame.name):
@@ -110,4 +125,6 @@ class Sharding:
             neighbours,
             self._chosen,
             deliveries,
+            spread=self._spread,
+            depths=depths,
         )

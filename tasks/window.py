@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ops.enhance.exposure import FRAMES, strength
+from ..ops.enhance.alignment import Neighbour, can_merge
+from ..ops.enhance.exposure import FRAMES, MEAN, STEP, strength
 from ..ops.enhance.smoothing import smooth
-from ..ops.enhance.temporal import MOST, Neighbour, can_merge, merge, reach
+from ..ops.enhance.temporal import MOST, merge
 from ..ops.sinks.sink import Item
 from ..ops.sources.recording import Frame
 from ..ops.treatment import Denoise, Subject
@@ -24,19 +25,16 @@ class Surrounded(NamedTuple):
 
     def prepared(self) -> Item:
         item = self.item
-        frame, exposure = item.packet.frame, item.exposure
-        if frame is None or item.picture is None or exposure is None:
+        if (frame := item.packet.frame) is None or item.developed is None:
             return item
-        pixels = item.picture.pixels
+        pixels, exposure = item.developed.pixels, item.developed.exposure
         if frame.time is not None and self.exposures:
             exposure = smooth(frame.time, exposure, self.exposures)
-        if self.sides and strength(exposure) and (count := reach(exposure, forced=self.forced)):
-            own, before, after = self.sides
-            # At either end of a sequence, the other side makes up the number.
-            first, second = max(count, 2 * count - len(after)), max(count, 2 * count - len(before))
+        if self.sides and strength(exposure):
+            level = float(exposure[MEAN] / exposure[STEP])
             exposure = exposure.copy()
-            pixels, exposure[FRAMES] = merge(own, before[:first], after[:second])
-        item.subject = Subject(f"{item.packet.block.file.name}:{frame.name}", pixels, exposure)
+            pixels, exposure[FRAMES] = merge(*self.sides, level=level, forced=self.forced)
+        item.subject = Subject(f"{item.packet.block.file.name}:{frame.name}", pixels, exposure, frame.time)
         return item
 
 
@@ -51,9 +49,9 @@ class Window:
         self._wanted = Counter(name for own, sides in self._partners.items() for name in (own, *sides[0], *sides[1]))
 
     def note(self, frame: Frame, item: Item) -> None:
-        self._exposures[frame.name] = item.exposure
-        if self._wanted[frame.name] and item.picture and can_merge(item.picture.pixels):
-            self._pixels.setdefault(frame.name, Neighbour(item.picture.pixels))
+        self._exposures[frame.name] = item.developed.exposure if item.developed else None
+        if self._wanted[frame.name] and item.developed and can_merge(item.developed.pixels):
+            self._pixels.setdefault(frame.name, Neighbour(item.developed.pixels))
 
     def _near(self, item: Item) -> Sequence[Frame]:
         return self._neighbours.get(item.packet.frame.name, ()) if item.packet.frame else ()

@@ -7,24 +7,26 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import cv2
+import numpy as np
 
 from ..ops.describe.models import Description
 from ..ops.describe.shrink import shrink
 from ..ops.describe.thinning import Thinner, glimpse
-from ..ops.enhance.exposure import FRAMES, measure
+from ..ops.enhance.exposure import FRAMES, is_blank
 from ..ops.errors import BadFrameError
 from ..ops.metrics.samples import Sampler, brightness
+from ..ops.sensor.stream import ClueReader
 from ..ops.sinks.sink import Item, Part
 from ..ops.sources.recording import Packet
 from ..ops.threads import Threads
-from ..ops.treatment import Denoise, Engine, Treatment
+from ..ops.treatment import Denoise, Engine, Subject, Treatment
 from .commit import Commit
 from .shard import Shard, ShardResult
 from .window import Surrounded, Window
@@ -48,6 +50,7 @@ class ShardWorker:
         # Frames side by side scale better than threads within one, so a frame gets spare cores only.
         spare = max(1, cores // max(1, frames))
         self.engine = workload.treatment.load(device, threads=spare, frames=frames) if workload.treatment else None
+        self.treatment = workload.treatment
         self.denoise: Denoise = workload.treatment.denoise if workload.treatment else "off"
         self.describer = workload.description and workload.description.load(device, threads=spare)
         self.device = next((model.device for model in (self.describer, self.engine) if model), "cpu")
@@ -85,6 +88,9 @@ class _Pass:
         self._window, self._sampler = Window(shard.neighbours, worker.denoise), Sampler(shard.watched)
         self._spots, self._runs = (shard.part.spots, shard.part.runs) if shard.part else ({}, {})
         self._thinner = Thinner(self._runs)
+        self._clues = ClueReader(shard.reader, shard.spread)
+        self._depth_frames = {depth.name: depth for depth in shard.depths.values()}
+        self._depths: dict[str, np.ndarray] = {}
         self._sums: Counter[str] = Counter()
         self._summing = threading.Lock()
         self.done = 0
@@ -128,10 +134,17 @@ class _Pass:
     def _read_context(self) -> None:
         shard, threads = self._shard, self._worker.threads
         wanted = {frame for frames in shard.neighbours.values() for frame in frames}
+        wanted_names = self._runs.keys() | self._depth_frames.keys()
         packets = shard.reader.read(shard.context, threads)
-        packets = (p for p in packets if p.frame and (p.frame in wanted or p.frame.name in self._runs))
-        for item in threads.compute(self._decode, packets):
+        packets = (p for p in packets if p.frame and (p.frame in wanted or p.frame.name in wanted_names))
+        for item in threads.compute(self._decode_context, packets):
             self._note(item)
+
+    def _decode_context(self, packet: Packet) -> Item:
+        if packet.frame and (depth := self._depth_frames.get(packet.frame.name)):
+            with suppress(BadFrameError):  # its camera's frames then go without
+                self._depths[depth.name] = depth.small(self._shard.reader.decode(packet).pixels)
+        return self._decode(packet)
 
     def _note(self, item: Item) -> None:
         if item.packet.frame is not None:
@@ -145,12 +158,13 @@ class _Pass:
             with self._timed("decode"):
                 try:
                     item.picture = self._shard.reader.decode(packet)
-                    item.exposure = measure(item.picture.pixels)
                 except BadFrameError as error:
                     item.problem = str(error)
                     return item
+                if self._engine and (treatment := self._worker.treatment):
+                    item.developed = treatment.develop(item.picture, partial(self._clues, packet.frame.stream))
                 if packet.frame.name in self._spots:
-                    item.small = shrink(item.picture.pixels, item.exposure)
+                    item.small = shrink(item.picture.pixels)
                 if packet.frame.name in self._runs:
                     item.glimpse = glimpse(item.picture.pixels)
                 if not self._engine:  # a batch of whole frames would only take up memory
@@ -205,19 +219,29 @@ class _Pass:
 
     def _enhance(self, engine: Engine, batch: list[Item]) -> None:
         with self._timed("model"):
-            pairs = [(item, item.subject) for item in batch if item.subject]
+            pairs = [(item, self._with_depth(item, item.subject)) for item in batch if item.subject]
             results = engine([subject for _, subject in pairs])
         for (item, subject), pixels in zip(pairs, results, strict=True):
-            if pixels is not None and item.picture and pixels.dtype != item.picture.pixels.dtype:
+            assert item.developed is not None and item.packet.frame is not None
+            original = item.developed.pixels
+            if pixels is not None and pixels.dtype != original.dtype:
                 pixels = cv2.convertScaleAbs(pixels, alpha=1 / 257)  # frames are merged in 16 bits
-            item.subject, item.pixels = None, pixels
-            before = brightness(subject.pixels)
-            after = before if pixels is None else brightness(pixels)
-            if item.packet.frame and item.picture:
-                original = item.picture.pixels
-                self._sampler.note(item.packet.frame, original, original if pixels is None else pixels)
-            self._add({"treated": 1, "unchanged": pixels is None, "before": before, "after": after})
-            self._add({"merged": float(subject.exposure[FRAMES] > 1.5)})
+            item.subject, item.pixels = None, item.developed.finished(pixels)
+            result = original if pixels is None else pixels
+            self._sampler.note(item.packet.frame, original, result)
+            counts = {
+                "treated": 1,
+                "unchanged": item.pixels is None and not is_blank(subject.exposure),
+                "blank": pixels is None and is_blank(subject.exposure),
+                "merged": pixels is not None and subject.exposure[FRAMES] > 1.5,
+                "before": brightness(original),
+                "after": brightness(result),
+            }
+            self._add({name: float(count) for name, count in counts.items()} | item.developed.findings())
+
+    def _with_depth(self, item: Item, subject: Subject) -> Subject:
+        depth = self._shard.depths.get(item.packet.frame.name) if item.packet.frame else None
+        return subject._replace(depth=self._depths.get(depth.name)) if depth else subject
 
     def _render(self, parts: list[Part], item: Item) -> tuple[Item, list[Any]]:
         with self._timed("encode"):

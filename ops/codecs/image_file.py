@@ -1,6 +1,7 @@
 """Image files of any supported format, told apart by content and not by name."""
 
 import io
+import re
 import warnings
 from pathlib import PurePosixPath
 
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
 from ..errors import BadFrameError
 from . import png
@@ -17,6 +19,7 @@ from .picture import MAX_PIXELS, Picture, check_size, join_alpha, split_alpha
 LOSSY_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".webp"}
 SUFFIXES = LOSSY_SUFFIXES | {".png", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".pnm"}
 MAX_FILE = 1 << 30  # a 16-bit RGBA image at the pixel limit, uncompressed, fits
+_MAX_SAMPLE_VALUE = 281  # a TIFF tag
 _FORMATS = ("PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP")
 
 # Pillow only reads headers here, and MAX_PIXELS is the limit.
@@ -34,10 +37,26 @@ def lossless_name(name: str) -> str:
     return name[: -len(suffix(name))] + ".png" if suffix(name) in LOSSY_SUFFIXES else name
 
 
+def writes_white(picture: Picture) -> bool:
+    """Whether its stated white level is written back with it, so that its pixels must keep to that."""
+    return picture.encoding == "ppm" and picture.white is not None
+
+
+def _stated_white(data: bytes, header: Image.Image) -> int | None:
+    """Writers state their type's own maximum when they know no better, so that says nothing."""
+    white = None
+    if isinstance(header, TiffImageFile):
+        white = max(np.atleast_1d(header.tag_v2.get(_MAX_SAMPLE_VALUE, 0)).tolist())
+    elif header.format == "PPM" and data[:2] in (b"P5", b"P6"):  # OpenCV scales the plain-text kinds itself
+        white = int(re.sub(rb"#[^\r\n]*", b"", data[:4096]).split()[3])
+    return white if white not in (0, 255, 65535) else None
+
+
 class _OtherFormat:
     """BMP, PNM, TIFF and WebP, through OpenCV."""
 
-    def __init__(self, data: bytes, encoding: str) -> None:
+    def __init__(self, data: bytes, header: Image.Image) -> None:
+        encoding = str(header.format).lower()
         channels, self._kinds, self._metadata = cv2.imdecodeWithMetadata(
             np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED
         )
@@ -45,7 +64,7 @@ class _OtherFormat:
             raise BadFrameError(f"the {encoding.upper()} is corrupt or truncated")
         if channels.dtype not in (np.uint8, np.uint16):
             raise BadFrameError(f"{channels.dtype} pixels are not supported; convert them to 8 or 16 bits")
-        self.encoding = encoding
+        self.encoding, self.white = encoding, _stated_white(data, header)
         self.pixels, self._alpha = split_alpha(channels)
         lossy = encoding == "webp" and b"VP8L" not in data
         self._options = [cv2.IMWRITE_WEBP_QUALITY, QUALITY] if lossy else []
@@ -58,6 +77,8 @@ class _OtherFormat:
         done, data = cv2.imencodeWithMetadata(extension, channels, self._kinds, self._metadata, self._options)
         if not done:
             raise BadFrameError(f"this kind of {self.encoding.upper()} cannot be written; convert it to PNG")
+        if self.encoding == "ppm" and self.white:  # OpenCV's header ends with the type's own maximum
+            return data.tobytes().replace(b"\n%d\n" % np.iinfo(pixels.dtype).max, b"\n%d\n" % self.white, 1)
         return data.tobytes()
 
 
@@ -82,4 +103,4 @@ def decode(data: bytes | None) -> Picture:
         raise BadFrameError(f"the file holds {pages} images; save each as a file of its own")
     if isinstance(header, JpegImageFile):
         return Jpeg(data, header)
-    return png.Png(data) if header.format == "PNG" else _OtherFormat(data, str(header.format).lower())
+    return png.Png(data) if header.format == "PNG" else _OtherFormat(data, header)

@@ -25,6 +25,7 @@ def _metadata(header: JpegImageFile) -> bytes:
 
 class Jpeg:
     encoding = "jpeg"
+    white: int | None = None
 
     def __init__(self, data: bytes, header: JpegImageFile) -> None:
         if header.mode == "CMYK":

@@ -15,6 +15,7 @@ class Picture(Protocol):
 
     pixels: np.ndarray  # (H, W) grey or (H, W, 3) in B, G, R order; uint8 or uint16
     encoding: str
+    white: int | None  # the highest value that its sensor gives, if the file says
 
     def encode(self, pixels: np.ndarray, *, lossless: bool) -> bytes:
         """The original with these pixels in it, and all else (alpha, metadata, header) as it was."""

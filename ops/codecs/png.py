@@ -2,7 +2,7 @@
 
 import logging
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import imagecodecs
 import numpy as np
@@ -24,13 +24,13 @@ def chunk(kind: bytes, data: bytes) -> bytes:
     return b"".join([struct.pack(">I", len(data)), kind, data, struct.pack(">I", checksum)])
 
 
-def _metadata(data: bytes) -> Iterator[bytes]:
+def _chunks(data: bytes, kinds: Collection[bytes]) -> Iterator[bytes]:
     position = len(SIGNATURE)
     while position + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, position)
         if kind == b"IEND" or position + length + 12 > len(data):
             return
-        if kind in _KEPT:
+        if kind in kinds:
             yield data[position : position + length + 12]
         position += length + 12
 
@@ -59,7 +59,10 @@ class Png:
             cause = "truncated" if "stream too small" in str(error) else f"corrupt ({error})"
             raise BadFrameError(f"the PNG is {cause}") from error
         self.pixels, self._alpha = split_alpha(swap_red_blue(channels))
-        self._metadata = b"".join(_metadata(data))
+        self._metadata = b"".join(_chunks(data, _KEPT))
+        # By the standard, significant bits are scaled up. Cameras' libraries write them unscaled all the same.
+        significant = next(_chunks(data, [b"sBIT"]), None) if self.pixels.itemsize == 2 else None
+        self.white = 2 ** significant[8] - 1 if significant and 8 < significant[8] < 16 else None
 
     def encode(self, pixels: np.ndarray, *, lossless: bool) -> bytes:
         return write(pixels, self._alpha, self._metadata)

@@ -76,6 +76,8 @@ def check_image(image: Any) -> RawEncoding:
 
 
 class _Raw:
+    white: int | None = None
+
     def __init__(self, message: RosMessage) -> None:
         self._message, self.encoding = message, message.encoding
         self._raw = check_image(message.fields)
@@ -104,7 +106,7 @@ class _Compressed:
         if words and not any(codec in words for codec in ("jpeg", "jpg", "png", "tif", "bmp", "webp")):
             raise BadFrameError(f"the format {self.encoding!r} is not supported; docs/sources.md lists those that are")
         self._file = image_file.decode(message.fields.data.tobytes())
-        stored = self._file.pixels
+        stored, self.white = self._file.pixels, self._file.white
         self._swapped = "compressed rgb" in words
         self._bayer = RawEncoding.named(words.split(";")[0]) if words.startswith("bayer") and stored.ndim == 2 else None
         ordered = swap_red_blue(stored) if self._swapped else stored
@@ -122,6 +124,8 @@ class _Compressed:
 
 class _CompressedDepth:
     """A PNG after 12 bytes of header. Floats were stored as inverse depth, by the header's two numbers."""
+
+    white: int | None = None
 
     def __init__(self, message: RosMessage) -> None:
         self.encoding, data = message.encoding, message.fields.data.tobytes()

@@ -18,6 +18,7 @@ class VideoPicture:
         deep = frame.format.components[0].bits > 8
         grey = frame.format.name.startswith("gray")
         self._format = ("gray16le" if deep else "gray") if grey else "rgb48le" if deep else "rgb24"
+        self.white = 65535 if deep and self.encoding != "gray16le" else None  # converting scales all others
         converted = frame.reformat(format=self._format, interpolation=_FLAGS, threads=1)
         self.pixels = swap_red_blue(np.ascontiguousarray(converted.to_ndarray()))
 

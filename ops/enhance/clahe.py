@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ..treatment import Subject
-from .exposure import strength
+from .exposure import BLACK, strength
 
 
 def _equalise(pixels: np.ndarray) -> np.ndarray:
@@ -24,7 +24,11 @@ class Clahe:
     batch_pixels = 0
 
     def __call__(self, subjects: Sequence[Subject]) -> list[np.ndarray | None]:
-        return [
-            cv2.addWeighted(_equalise(pixels), share, pixels, 1 - share, 0) if (share := strength(exposure)) else None
-            for _, pixels, exposure in subjects
-        ]
+        return [self._treat(subject) for subject in subjects]
+
+    def _treat(self, subject: Subject) -> np.ndarray | None:
+        if not (share := strength(subject.exposure)):
+            return None
+        pixels, black = subject.pixels, float(subject.exposure[BLACK])
+        levelled = cv2.addWeighted(pixels, 1, pixels, 0, -black * np.iinfo(pixels.dtype).max)
+        return cv2.addWeighted(_equalise(levelled), share, pixels, 1 - share, 0)

@@ -1,19 +1,21 @@
-"""A sensor's short exposure, simulated: what the same camera would have seen with less light."""
+"""Darkness, simulated: what the same camera would have seen with less light, or another camera by lamplight."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
+from ..codecs.picture import Picture
 from ..errors import InputError
+from ..sensor.develop import Developed, written_white
+from ..sensor.levels import StreamClues, stretched, white_level
+from ..simulation.camera import FULL_WELL, GAMMA, READ_NOISE
+from ..simulation.scenes import Scene, film
 from ..treatment import Denoise, Subject
-
-GAMMA = 2.2
-FULL_WELL = 4000  # electrons at white
-READ_NOISE = 2  # electrons
+from .exposure import measure
 
 
 def expose(light: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
@@ -35,6 +37,7 @@ class Darkening:
 
     fraction: Fraction
     seed: int
+    scene: Scene = "even"
     lossless = True
     temporal = False
     denoise: Denoise = "off"
@@ -42,24 +45,44 @@ class Darkening:
     batch_pixels = 0
 
     @classmethod
-    def parse(cls, exposure: str | float | Fraction, seed: int) -> Self:
+    def parse(cls, exposure: str | float | Fraction, seed: int, scene: Scene = "even") -> Self:
+        if scene not in get_args(Scene):
+            raise InputError(f"--scene {scene}: unknown; choose {', '.join(get_args(Scene))}")
         try:
             fraction = Fraction(str(exposure).replace(" ", "")[:24] if "e" not in str(exposure) else float(exposure))
         except (ValueError, ZeroDivisionError, OverflowError):
             fraction = Fraction(0)
         if not 0 < fraction <= 1:
             raise InputError(f"--exposure {exposure}: not a fraction of the light; give one up to 1, such as 1/300")
-        return cls(fraction, seed)
+        return cls(fraction, seed, scene)
+
+    @property
+    def wants_depth(self) -> bool:
+        return self.scene == "headlamp"
 
     def identity(self) -> dict[str, Any]:
-        return {"darken": 1, "exposure": str(self.fraction), "seed": self.seed}
+        scene = {} if self.scene == "even" else {"scene": self.scene}
+        return {"darken": 1, "exposure": str(self.fraction), "seed": self.seed} | scene
+
+    def develop(self, picture: Picture, others: StreamClues = tuple) -> Developed:
+        pixels = stretched(picture.pixels, white := white_level(picture, others))
+        return Developed(pixels, pixels, measure(pixels), white, written_white(picture))
 
     def load(self, device: str, *, threads: int, frames: int) -> Self:
         return self
 
     def __call__(self, subjects: Sequence[Subject]) -> list[np.ndarray | None]:
-        seeds = (hashlib.sha256(f"{self.seed}:{subject.name}".encode()).digest() for subject in subjects)
-        return [
-            darken(subject.pixels, float(self.fraction), np.random.default_rng(int.from_bytes(seed)))
-            for subject, seed in zip(subjects, seeds, strict=True)
-        ]
+        return [self._darkened(subject) for subject in subjects]
+
+    def _generator(self, name: str) -> np.random.Generator:
+        return np.random.default_rng(int.from_bytes(hashlib.sha256(f"{self.seed}:{name}".encode()).digest()))
+
+    def _darkened(self, subject: Subject) -> np.ndarray:
+        noise = self._generator(subject.name)
+        if self.scene == "even":
+            return darken(subject.pixels, float(self.fraction), noise)
+        lamps = self._generator(f"lamps of {subject.name}" if subject.time is None else "lamps")
+        seconds, fraction = (subject.time or 0) / 1e9, float(self.fraction)
+        return film(
+            subject.pixels, self.scene, fraction, lamps=lamps, noise=noise, seconds=seconds, depth=subject.depth
+        )

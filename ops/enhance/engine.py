@@ -11,7 +11,7 @@ from torch import Tensor
 from ..device import choose_device
 from ..errors import TapetumError
 from ..treatment import Subject
-from .exposure import strength
+from .exposure import BLACK
 from .network import Network
 from .tiles import tiles
 
@@ -28,7 +28,7 @@ class TorchEngine:
         self._cuda = self.device == "cuda"
         self._threads = threads
         self._model = model.to(self.device, memory_format=torch.channels_last)  # pyright: ignore
-        self._margin, self._smallest, self._by_peak = model.margin, (4 * model.margin) ** 2, model.by_peak
+        self._margin, self._smallest, self._strength = model.margin, (4 * model.margin) ** 2, model.strength
         self._launching = threading.Lock()
         self.max_pixels = CUDA_PIXELS if self._cuda else CPU_PIXELS
         self.batch_pixels = CUDA_PIXELS if self._cuda else CPU_BATCH_PIXELS
@@ -42,7 +42,7 @@ class TorchEngine:
             torch.set_num_threads(self._threads)
         alike = defaultdict(list)
         for index, subject in enumerate(subjects):
-            if strength(subject.exposure, by_peak=self._by_peak):
+            if self._strength(subject.exposure):
                 alike[subject.pixels.shape, subject.pixels.dtype].append(index)
         results: list[np.ndarray | None] = [None] * len(subjects)
         for indices in alike.values():
@@ -85,7 +85,7 @@ class TorchEngine:
         inputs = (
             frames.view(*frames.shape[:3], -1),
             torch.from_numpy(np.stack([subject.exposure for subject in batch])),
-            torch.tensor([strength(subject.exposure, by_peak=self._by_peak) for subject in batch]).view(-1, 1, 1, 1),
+            torch.tensor([self._strength(subject.exposure) for subject in batch]).view(-1, 1, 1, 1),
         )
         if not self._cuda:
             return list(self._forward(*inputs).reshape(frames.shape).contiguous().numpy())
@@ -101,5 +101,7 @@ class TorchEngine:
     def _enhance(self, frames: Tensor, exposure: Tensor, share: Tensor) -> Tensor:
         white = 255 if frames.dtype == torch.uint8 else 65535
         original = frames.float().div_(white)
-        blended = original.lerp_(self._model(original, exposure).float(), share)
+        black = exposure[:, BLACK].view(-1, 1, 1, 1)
+        levelled = torch.addcmul(black / (black - 1), original, 1 / (1 - black)).clamp_min_(0)
+        blended = original.lerp_(self._model(levelled, exposure).float(), share)
         return blended.mul_(white).add_(0.5).clamp_(0, white).to(frames.dtype)

@@ -4,20 +4,25 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, get_args
 
+from ..codecs.picture import Picture
 from ..errors import InputError
 from ..named_weights import find_weights, read_header
+from ..sensor.develop import Developed, Sensor
+from ..sensor.levels import StreamClues
 from ..storage import PathLike
 from ..treatment import Denoise, Engine
+from .brightness import Aim
 
 if TYPE_CHECKING:
     from .network import Network
 
 # Raise this whenever the same input, weights and settings would give other pixels.
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 DEFAULT_MODEL = "compact"
 _ALIASES = {"fast": "compact"}  # the quickest network that denoises
 WEIGHTLESS = ("tone-map", "clahe")
 SHIPPED = ("compact", "two-stage", "resem")
+DIMMEST, BRIGHTEST = 0.1, 0.8
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,19 @@ class Model:
     name: str
     weights: bytes | None = field(default=None, repr=False)
     denoise: Denoise = "off"
+    brightness: float | None = None
+    sensor: Sensor = field(default_factory=Sensor)
     lossless = False
     temporal = True
+    wants_depth = False
+
+    def __post_init__(self) -> None:
+        if self.brightness is None:
+            return
+        if not DIMMEST <= self.brightness <= BRIGHTEST:
+            raise InputError(f"--brightness {self.brightness:g}: give a mean from {DIMMEST} to {BRIGHTEST} of white")
+        if not _has(self.weights, "local"):
+            raise InputError(f"--brightness: {self.name} sets its own; use compact, or weights trained from it")
 
     @property
     def sha256(self) -> str | None:
@@ -36,7 +52,11 @@ class Model:
 
     def identity(self) -> dict[str, Any]:
         merging = {} if self.denoise == "off" else {"temporal": self.denoise}
-        return {"enhance": ALGORITHM_VERSION, "model": self.sha256 or self.name} | merging
+        chosen = {} if self.brightness is None else {"brightness": self.brightness}
+        return {"enhance": 1, "model": self.sha256 or self.name} | merging | chosen | self.sensor.said()
+
+    def develop(self, picture: Picture, others: StreamClues = tuple) -> Developed:
+        return self.sensor.develop(picture, others)
 
     def network(self) -> "Network":
         """The torch module that maps frames and their exposures to frames."""
@@ -48,7 +68,10 @@ class Model:
 
         if self.weights is not None:
             architectures = {"compact": Compact, "two-stage": TwoStage, "resem": ResEM}
-            return weights.load(self.weights, self.name, "enhancer", architectures)
+            network = weights.load(self.weights, self.name, "enhancer", architectures)
+            if isinstance(network, Compact):
+                network.aim = Aim(self.brightness)
+            return network
         if self.name != "tone-map":
             raise InputError(f"{self.name}: this model is not a network; choose {', '.join(SHIPPED)} or tone-map")
         return ToneMap()
@@ -63,16 +86,16 @@ class Model:
         return TorchEngine(self.network(), device, threads=threads, frames=frames)
 
 
-def _merges(weights: bytes | None) -> bool:
+def _has(weights: bytes | None, part: str) -> bool:
     try:
-        return weights is not None and read_header(weights)["arguments"]["merges"]
+        return weights is not None and read_header(weights)["arguments"][part]
     except (KeyError, TypeError, ValueError):  # loading the weights names any fault
         return False
 
 
 def with_weights(name: str, weights: bytes | None, temporal: Denoise) -> Model:
     """Only a model that was trained on merged frames gets them unasked."""
-    return Model(name, weights, "off" if temporal == "auto" and not _merges(weights) else temporal)
+    return Model(name, weights, "off" if temporal == "auto" and not _has(weights, "merges") else temporal)
 
 
 def find_model(model: PathLike, temporal: Denoise = "auto") -> Model:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .compact import describe, perceptron
+from .conditioning import describe, perceptron
 from .exposure import MEAN, STEP
 from .network import Network
 

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .exposure import CEILING, PEAK, QUANTILES
+from .exposure import CEILING, MEDIAN, PEAK, STEP
 
 WINDOW = 500_000_000  # nanoseconds each side
-_MEDIAN = QUANTILES.start + 6
 _TOLERANCE = 0.5  # in log median luminance
-_FLOOR = 1e-3  # keeps black out of the logarithms
+_FLOOR = 0.255  # code values; it keeps black out of the logarithms
 
 
 def smooth(time: int, own: np.ndarray, neighbours: Sequence[tuple[str, int, np.ndarray]]) -> np.ndarray:
@@ -21,15 +20,16 @@ def smooth(time: int, own: np.ndarray, neighbours: Sequence[tuple[str, int, np.n
     """
     if own[PEAK] == 0:
         return own
+    floor = _FLOOR * own[STEP]
     streams = np.array([stream for stream, _, _ in neighbours])
     offsets = np.array([at - time for _, at, _ in neighbours]) / WINDOW
-    logs = np.log(np.array([exposure for _, _, exposure in neighbours], np.float64) + _FLOOR)
+    logs = np.log(np.array([exposure for _, _, exposure in neighbours], np.float64) + floor)
     logs[:, PEAK] = np.minimum(logs[:, PEAK], logs[:, CEILING])
     means, shares = [], []
     for stream in np.unique(streams):
         values, offset = logs[streams == stream], offsets[streams == stream]
-        unlike = (values[:, _MEDIAN] - values[np.abs(offset).argmin(), _MEDIAN]) / _TOLERANCE
+        unlike = (values[:, MEDIAN] - values[np.abs(offset).argmin(), MEDIAN]) / _TOLERANCE
         nearness = np.cos(offset * np.pi / 2) ** 2 + 1e-9
         means.append(np.average(values, axis=0, weights=nearness * np.exp(-(unlike**2))))
         shares.append(nearness.max())
-    return np.maximum(np.exp(np.average(means, axis=0, weights=shares)) - _FLOOR, 0).astype(np.float32)
+    return np.maximum(np.exp(np.average(means, axis=0, weights=shares)) - floor, 0).astype(np.float32)

@@ -3,117 +3,118 @@
 The frame itself is never moved, so geometry stays. A neighbour is left out wherever it differs by more than noise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from .exposure import MEAN, NOISE
+from .alignment import Aligned, Neighbour, align, grid, guide_factor, typical
 
 MOST = 7  # neighbours each side
-_QUIET, _LOUD = 0.15, 0.42  # noise over mean: none are used below the first, and all above the second
-_GUIDE_WIDTH = 160
-_SMALLEST = 32  # pixels of a guide's side
-_BLUR = 1.2  # pixels of the guide
-_FLOW_BLUR = 4  # a freer flow would follow the noise
+# Noise between aligned guides, over the frame's mean: no neighbour is used below the first, and all above the second.
+_QUIET, _LOUD = 0.013, 0.027
+_GUIDE_DEVIATIONS, _PIXEL_DEVIATIONS = 3.5, 6  # of the difference, beyond which a spot has changed
 _SLACK = 0.15  # of the step across an edge
-_DEVIATIONS = 3.5  # of the guides' difference, beyond which a spot has changed
+_LOST = 3  # times the nearest neighbours' deviation
+_ODD = 1.3  # times the next neighbour's mismatch
+_SQUARE = np.ones((3, 3), np.uint8)
 
 
-def reach(exposure: np.ndarray, *, forced: bool = False) -> int:
-    """How many neighbours each side a frame's noise calls for."""
-    share = (exposure[NOISE] / (exposure[MEAN] + 1e-6) - _QUIET) / (_LOUD - _QUIET)
-    return int(np.clip(np.ceil(MOST * share), 2 if forced else 0, MOST))
+class _Warped(NamedTuple):
+    """A neighbour on the frame's own pixels."""
+
+    pixels: np.ndarray
+    difference: np.ndarray  # its size, between the two frames' smoothed grey values
+    alike: np.ndarray  # where the guides agree, at their size
 
 
-def _guide_factor(pixels: np.ndarray) -> int:
-    return max(1, round(max(pixels.shape[:2]) / _GUIDE_WIDTH))
+def _reach(own: Neighbour, deviation: float, level: float) -> int:
+    """How many neighbours each side the noise calls for.
+
+    It is measured between guides: noise that a camera or a codec has smeared shows there at full strength,
+    and it is the kind that cannot be removed from one frame alone.
+    """
+    noise = deviation / max(level, 1) * min(1.5, guide_factor(own.pixels) / 4)
+    return int(np.clip(np.ceil(MOST * (noise - _QUIET) / (_LOUD - _QUIET)), 0, MOST))
 
 
-class Guide(NamedTuple):
-    """A small, smooth copy of a frame, on which motion is measured."""
-
-    grey: np.ndarray
-    noise: np.ndarray  # its deviation, which rises with brightness
-
-
-class Neighbour:
-    """A frame that others may be merged with. Its guide is made when first needed."""
-
-    def __init__(self, pixels: np.ndarray) -> None:
-        self.pixels = pixels
-        self._guide: Guide | None = None
-
-    def guide(self) -> Guide:
-        if self._guide is None:
-            factor = _guide_factor(self.pixels)
-            small = cv2.resize(self.pixels.astype(np.float32), None, None, 1 / factor, 1 / factor, cv2.INTER_AREA)
-            small = small if small.ndim == 2 else cv2.transform(small, np.full((1, 3), 1 / 3))
-            # Diagonal differences hold little of a scene. A Gaussian divides white noise by 2√π σ.
-            grain = np.abs(cv2.filter2D(small, -1, np.array([[1, -1], [-1, 1]], np.float32)))
-            grain = np.minimum(grain, 6 * np.percentile(grain[::2, ::2], 75))  # corners are not noise
-            noise = cv2.blur(grain, (11, 11)) * ((np.pi / 2) ** 0.5 / 2 / (2 * np.pi**0.5 * _BLUR))
-            self._guide = Guide(cv2.GaussianBlur(small, (0, 0), _BLUR), noise)
-        return self._guide
-
-
-def can_merge(pixels: np.ndarray) -> bool:
-    """Whether its guide is large enough to find motion in."""
-    return min(pixels.shape[:2]) >= _SMALLEST * _guide_factor(pixels)
-
-
-def _grid(height: int, width: int) -> np.ndarray:
-    grid = np.empty((height, width, 2), np.float32)
-    grid[..., 0], grid[..., 1] = np.arange(width), np.arange(height)[:, None]
-    return grid
-
-
-def merge(own: Neighbour, before: Sequence[Neighbour], after: Sequence[Neighbour]) -> tuple[np.ndarray, float]:
-    """The mean in 16 bits, and of how many frames on average. Neighbours come nearest first."""
-    height, width = own.pixels.shape[:2]
-    guide, noise = own.guide()
-    rows, columns = guide.shape
-    fine, coarse = _grid(height, width), _grid(rows, columns)
-    scale = np.array([width / columns, height / rows], np.float32)
-    low, high = np.percentile(guide[::2, ::2], [1, 99])
-
-    def stretched(grey: np.ndarray) -> np.ndarray:
-        return ((grey - low) * (200 / (high - low + 1e-6)) + 28).clip(0, 255).astype(np.uint8)
-
+def _warped(own: Neighbour, side: Iterable[Aligned], deviation: float) -> Iterator[_Warped]:
+    (guide, noise), (height, width) = own.guide(), own.pixels.shape[:2]
+    scale = np.array([width / guide.shape[1], height / guide.shape[0]], np.float32)
     # An edge may be a little out of line, or differently blurred by motion, without anything having changed.
-    slope = cv2.morphologyEx(guide, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    tolerance = _DEVIATIONS * 2**0.5 * noise + _SLACK * slope
-    matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    matcher.setFinestScale(1)
-    matcher.setPatchSize(12)
-    matcher.setPatchStride(5)
-    matcher.setUseMeanNormalization(False)
-    total, counts, reference = own.pixels.astype(np.float32), np.ones((rows, columns), np.float32), stretched(guide)
-    for side in (before, after):
-        flow = np.zeros((rows, columns, 2), np.float32)
-        for steps, other in enumerate(side):
-            if other.pixels.shape != own.pixels.shape or other.pixels.dtype != own.pixels.dtype:
-                break
-            flow = matcher.calc(reference, stretched(other.guide().grey), flow * ((steps + 1) / max(1, steps)))
-            flow = cv2.GaussianBlur(flow, (0, 0), _FLOW_BLUR)
-            moved = cv2.remap(other.guide().grey, coarse + flow, None, cv2.INTER_LINEAR, borderValue=1e9)  # pyright: ignore
-            changed = np.abs(moved - guide) > tolerance
-            usable = cv2.erode((~changed).astype(np.uint8), np.ones((3, 3), np.uint8))
-            if usable.mean() < 0.25:  # a cut, a flash, or the flow is lost
-                break
-            # The nearest pixel, not a blend: the noise stays white, and whole numbers need no rounding.
-            positions = cv2.add(fine, cv2.resize(flow * scale, (width, height)))
-            warped = cv2.remap(other.pixels, positions, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # pyright: ignore
-            cv2.accumulate(warped, total, cv2.resize(usable, (width, height), interpolation=cv2.INTER_NEAREST))
-            counts += usable
+    slope = cv2.morphologyEx(guide, cv2.MORPH_GRADIENT, _SQUARE)
+    tolerance = _GUIDE_DEVIATIONS * np.maximum(2**0.5 * noise, deviation) + _SLACK * slope
+    for other in side:
+        alike = cv2.erode((other.difference <= tolerance).view(np.uint8), _SQUARE)
+        if alike.mean() < 0.25 or other.deviation > _LOST * deviation:  # a cut, a flash, or the flow is lost
+            return
+        # The nearest pixel, not a blend: the noise stays white, and whole numbers need no rounding.
+        moved = cv2.add(grid(height, width), cv2.resize(other.flow * scale, (width, height)))
+        places = cv2.convertMaps(moved, None, cv2.CV_16SC2, nninterpolation=True)[0]  # pyright: ignore
+        pixels, smooth = (
+            cv2.remap(values, places, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # pyright: ignore
+            for values in (other.neighbour.pixels, other.neighbour.smooth())
+        )
+        yield _Warped(pixels, cv2.absdiff(smooth, own.smooth()), alike)
 
-    def spread(values: np.ndarray) -> np.ndarray:
-        full = cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST)
-        return full if total.ndim == 2 else cv2.merge([full] * 3)
 
-    white, count = np.iinfo(own.pixels.dtype).max, float(counts.mean())
-    mean = cv2.multiply(total, spread(np.float32(65535 / white) / counts))
+def _in_step(side: list[_Warped], noise: float) -> list[_Warped]:
+    """Without those that differ more than the next one out: they are lit otherwise, as by a projector that alternates.
+
+    The farthest has none to be held against, so it goes if any other does.
+    """
+    # The fourth power brings out a few dots among much noise.
+    clipped = (np.minimum(one.difference[::2, ::2], _PIXEL_DEVIATIONS * noise) for one in side)
+    mismatches = [cv2.norm(values * values, cv2.NORM_L2SQR) for values in clipped]
+    odd = [nearer > _ODD * farther for nearer, farther in pairwise(mismatches)]
+    return [one for one, is_odd in zip(side, [*odd, any(odd)], strict=False) if not is_odd]
+
+
+def _averaged(own: Neighbour, others: Sequence[_Warped], noise: float) -> tuple[np.ndarray, float]:
+    total, counts = own.pixels.astype(np.float32), np.ones(own.pixels.shape[:2], np.uint8)
+    for other in others:
+        same = cv2.erode((other.difference <= _PIXEL_DEVIATIONS * noise).view(np.uint8), _SQUARE)
+        same &= cv2.resize(other.alike, same.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        cv2.accumulate(other.pixels, total, same)
+        counts += same
+
+    def by_count(values: np.ndarray) -> np.ndarray:
+        plane = cv2.LUT(counts, values.astype(np.float32))
+        return plane if total.ndim == 2 else cv2.merge([plane] * 3)
+
+    to_16_bits, count, numbers = 65535 / np.iinfo(own.pixels.dtype).max, cv2.mean(counts)[0], np.arange(256).clip(1)
+    mean = cv2.multiply(total, by_count(to_16_bits / numbers))
     # Where few frames agreed, nearby pixels make up for them: the model expects one level of noise throughout.
-    smooth, kept = cv2.GaussianBlur(mean, (7, 7), 1.3), np.sqrt(np.minimum(counts / count, 1))
-    return np.rint(smooth + (mean - smooth) * spread(kept)).astype(np.uint16), count
+    # No pixel is moved by more than noise explains, so that what is lit and moving stays sharp.
+    limit = 4 * noise * to_16_bits
+    smoothing = cv2.subtract(cv2.GaussianBlur(mean, (7, 7), 1.3), mean).clip(-limit, limit)
+    cv2.accumulateProduct(smoothing, by_count(1 - np.sqrt(np.minimum(numbers / count, 1))), mean)
+    return cv2.add(mean, np.zeros_like(mean), dtype=cv2.CV_16U), count
+
+
+def merge(
+    own: Neighbour, before: Sequence[Neighbour], after: Sequence[Neighbour], *, level: float, forced: bool = False
+) -> tuple[np.ndarray, float]:
+    """The mean in 16 bits, and of how many frames on average; or the frame itself and 1, if it has little noise.
+
+    Neighbours come nearest first. `level` is the frame's mean above black, in code values.
+    """
+    streams = [align(own, side) for side in (before, after)]
+    nearest = [list(islice(stream, 2)) for stream in streams]
+    # Two are taken, because a codec copies noise to the next frame. The calmer side counts: the other may hold a cut.
+    deviation = min((float(np.mean([one.deviation for one in side])) for side in nearest if side), default=0)
+    if not (count := max(_reach(own, deviation, level), 2 if forced else 0)):
+        return own.pixels, 1
+    # At either end of a sequence, the other side makes up the number.
+    counts = [max(2, count, 2 * count - len(other)) for other in (after, before)]
+    sides = [
+        list(_warped(own, islice(chain(first, rest), most), deviation))
+        for first, rest, most in zip(nearest, streams, counts, strict=True)
+    ]
+    if not any(sides):
+        return own.pixels, 1
+    noise = min(float(np.mean([typical(one.difference[::5, ::5]) for one in side[:2]])) for side in sides if side)
+    noise = max(noise, 0.25)  # rounding leaves this much
+    return _averaged(own, [one for side in sides for one in _in_step(side, noise)], noise)

@@ -1,10 +1,14 @@
 """The first stage: adaptive tone mapping, eqs 2–4 of the two-stage paper."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from .exposure import LOG_MEAN, LUMA, PEAK, STEP
 from .network import Network
+
+_BAND = 1 << 17  # values
 
 
 def luminance(frames: Tensor) -> Tensor:
@@ -27,3 +31,17 @@ class ToneMap(Network):
         stats = exposure[:, None, None, :, None]
         white = torch.maximum(stats[..., PEAK, :], stats[..., STEP, :])
         return frames * tone_gain(luminance(frames), stats[..., LOG_MEAN, :], white)
+
+
+def in_bands(function: Callable[..., Tensor], frames: Tensor, *maps: Tensor) -> Tensor:
+    """A function of each pixel, over (N, H, W, C) frames and maps. A CPU takes a few rows at a time, in its cache."""
+
+    def planar(band: Tensor) -> Tensor:  # planes broadcast faster than triples
+        return band.permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)
+
+    if frames.is_cuda or torch.is_grad_enabled():
+        return function(planar(frames), *maps).contiguous()
+    result, rows = torch.empty_like(frames), max(1, _BAND * frames.shape[1] // frames.numel())
+    for target, band, *parts in zip(*(whole.split(rows, dim=1) for whole in (result, frames, *maps)), strict=True):
+        target.copy_(function(planar(band), *parts))
+    return result

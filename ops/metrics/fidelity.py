@@ -1,4 +1,4 @@
-"""PSNR and SSIM against a reference, as the literature computes them: no rescaling, per channel."""
+"""PSNR and SSIM against a reference, as the literature computes them: per channel."""
 
 import torch
 from torch import Tensor
@@ -7,6 +7,12 @@ from torch import Tensor
 def psnr(frames: Tensor, references: Tensor) -> Tensor:
     """Decibels for each of (N, H, W, C) frames in 0–1. Equal frames score 100."""
     return -10 * (frames - references).square().mean((1, 2, 3)).clamp_min(1e-10).log10()
+
+
+def at_brightness_of(frames: Tensor, references: Tensor) -> Tensor:
+    """Each frame scaled to its reference's mean, and clipped at white."""
+    wanted, own = (values.mean((1, 2, 3), keepdim=True) for values in (references, frames))
+    return (frames * (wanted / own.clamp_min(1e-6))).clamp(0, 1)
 
 
 def _gaussian_rows(length: int, like: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Every metric over a source's frames, alone or beside their references."""
 
 import posixpath
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,16 +14,20 @@ from ..sources import Source
 from ..sources.traversals import Spot
 from ..threads import Threads
 from . import features
+from .night import GAP_SECONDS, tones
 from .niqe import Niqe
 
-METRICS = ("fidelity", "niqe", "sift", "orb", "flicker")
-_MEANS = ("psnr", "ssim", "niqe", "orb_features", "brightness")
+METRICS = ("fidelity", "niqe", "sift", "orb", "flicker", "night")
+_MOST_HELD = 256  # frames' features, whatever the stamps claim
+_MEANS = ("psnr", "ssim", "psnr_matched", "ssim_matched", "niqe", "orb_features", "brightness")
+_MEANS += ("detail", "black", "shadows", "raw_matches", "enhanced_matches")
 _SUMS = ("sift_points", "sift_reference_points", "sift_matches")
 # Each rate's numerator and denominator, summed over the frames as in Table IV.
 _RATES = {
     "match_rate": ("sift_matches", "sift_reference_points"),
     "orb_repeatability": ("orb_repeated", "orb_reference_features"),
     "orb_tracked": ("orb_matches", "orb_previous_features"),
+    "matches_over_raw": ("enhanced_matches", "raw_matches"),
 }
 Figures = dict[str, float]
 Key = tuple[str, str]
@@ -33,6 +37,16 @@ class Pair(NamedTuple):
     spot: Spot
     pixels: np.ndarray
     reference: np.ndarray | None = None
+    raw: np.ndarray | None = None
+
+
+class _Seen(NamedTuple):
+    """A frame's figures, and the features that later frames are matched with."""
+
+    spot: Spot
+    figures: Figures
+    corners: features.Features | None
+    spread: tuple[features.Features, features.Features] | None  # of the raw frame, and of the enhanced one
 
 
 def _stem(name: str) -> str:
@@ -72,23 +86,39 @@ def _unit(pixels: np.ndarray) -> np.ndarray:
 def _fidelity(frame: np.ndarray, reference: np.ndarray) -> Figures:
     import torch
 
-    from .fidelity import psnr, ssim
+    from .fidelity import at_brightness_of, psnr, ssim
 
     torch.set_num_threads(1)
-    pair = torch.broadcast_tensors(torch.from_numpy(frame)[None], torch.from_numpy(reference)[None])
-    return {"psnr": psnr(*pair).item()} | ({"ssim": ssim(*pair).item()} if min(frame.shape[:2]) >= 11 else {})
+    own, wanted = torch.broadcast_tensors(torch.from_numpy(frame)[None], torch.from_numpy(reference)[None])
+    metrics = {"psnr": psnr, "ssim": ssim} if min(frame.shape[:2]) >= 11 else {"psnr": psnr}
+    versions = {"": own, "_matched": at_brightness_of(own, wanted)}
+    return {name + how: metric(one, wanted).item() for how, one in versions.items() for name, metric in metrics.items()}
+
+
+def _earlier(history: deque[_Seen], time: int, gap: int | None) -> _Seen | None:
+    """The frame to match with, `gap` frames back or else about GAP_SECONDS. Any before it are dropped."""
+    if gap:
+        return history.popleft() if len(history) >= gap else None
+    found = None
+    while history and time - (history[0].spot.time or 0) >= 0.99 * GAP_SECONDS * 1e9:
+        found = history.popleft()
+    return found
 
 
 class Scorer(NamedTuple):
+    """The metrics that were asked for."""
+
     metrics: Collection[str]
     niqe: Niqe | None
+    gap: int | None = None  # frames; it takes stills as a sequence too
 
-    def _alone(self, pair: Pair) -> tuple[Spot, Figures, features.Features | None]:
+    def _alone(self, pair: Pair) -> _Seen:
         frame, reference = _unit(pair.pixels), None if pair.reference is None else _unit(pair.reference)
         figures: Figures = {"brightness": 255 * float(np.mean(cv2.mean(frame)[: frame.shape[2]]))}
-        if reference is not None and reference.shape[:2] != frame.shape[:2]:
-            sizes = " and ".join(f"{one.shape[1]}×{one.shape[0]}" for one in (frame, reference))
-            raise InputError(f"{pair.spot.name}: it and its reference are {sizes}; give pairs of one size")
+        for role, other in (("reference", pair.reference), ("raw frame", pair.raw)):
+            if other is not None and other.shape[:2] != frame.shape[:2]:
+                sizes = " and ".join(f"{one.shape[1]}×{one.shape[0]}" for one in (frame, other))
+                raise InputError(f"{pair.spot.name}: it and its {role} are {sizes}; give pairs of one size")
         if reference is not None and "fidelity" in self.metrics:
             figures |= _fidelity(frame, reference)
         if self.niqe and "niqe" in self.metrics and (naturalness := self.niqe(frame)) is not None:
@@ -105,28 +135,39 @@ class Scorer(NamedTuple):
                     "orb_reference_features": len(other.points),
                     "orb_repeated": features.repeated(corners, other),
                 }
-        return pair.spot, figures, corners
+        spread = None
+        if pair.raw is not None and "night" in self.metrics:
+            before, after = features.grey_bytes(_unit(pair.raw)), features.grey_bytes(frame)
+            figures |= tones(before, after)
+            if self.gap or (self.gap is None and pair.spot.time is not None):
+                spread = features.spread_orb(before), features.spread_orb(after)
+        return _Seen(pair.spot, figures, corners, spread)
 
     def frames(self, pairs: Iterable[Pair], threads: Threads) -> Iterator[tuple[Spot, Figures]]:
-        latest: dict[str, features.Features] = {}
+        latest: dict[str, _Seen] = {}
+        histories: dict[str, deque[_Seen]] = defaultdict(lambda: deque(maxlen=self.gap or _MOST_HELD))
 
-        def with_previous() -> Iterator[tuple[Spot, Figures, list[features.Features]]]:
-            for spot, figures, corners in threads.compute(self._alone, pairs):
-                previous = latest.get(spot.traversal)
-                if corners and spot.time is not None:
-                    latest[spot.traversal] = corners
-                yield spot, figures, [previous, corners] if previous and corners else []
+        def with_earlier() -> Iterator[tuple[_Seen, _Seen | None, _Seen | None]]:
+            for seen in threads.compute(self._alone, pairs):
+                traversal, time = seen.spot.traversal, seen.spot.time
+                yield seen, latest.get(traversal), _earlier(histories[traversal], time or 0, self.gap)
+                if time is not None:
+                    latest[traversal] = seen
+                if seen.spread:
+                    histories[traversal].append(seen)
 
-        def tracked(job: tuple[Spot, Figures, list[features.Features]]) -> tuple[Spot, Figures]:
-            spot, figures, consecutive = job
-            if consecutive:
-                figures |= {
-                    "orb_matches": features.orb_matches(*consecutive),
-                    "orb_previous_features": len(consecutive[0].points),
-                }
+        def matched(job: tuple[_Seen, _Seen | None, _Seen | None]) -> tuple[Spot, Figures]:
+            (spot, figures, corners, spread), previous, earlier = job
+            if corners and previous and previous.corners:
+                figures["orb_matches"] = features.orb_matches(previous.corners, corners)
+                figures["orb_previous_features"] = len(previous.corners.points)
+            if spread and earlier and earlier.spread:
+                figures["raw_matches"], figures["enhanced_matches"] = map(
+                    features.tracked_matches, earlier.spread, spread
+                )
             return spot, figures
 
-        return threads.compute(tracked, with_previous())
+        return threads.compute(matched, with_earlier())
 
     def summary(self, frames: list[tuple[Spot, Figures]]) -> Figures:
         sums, counts, levels = Counter(), Counter(), defaultdict(list)

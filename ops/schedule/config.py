@@ -9,7 +9,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ..describe.models import DEFAULT_DESCRIPTOR, DEFAULT_ENHANCER
-from ..enhance.models import DEFAULT_MODEL
+from ..enhance.models import BRIGHTEST, DEFAULT_MODEL, DIMMEST
+from ..sensor.develop import Bayer
 from ..settings_file import Strict, anchored, listed, lowered, nearest, read_toml
 from ..slam.suite import EngineSpec, Viewing
 from ..storage import Location
@@ -22,6 +23,10 @@ Variant = Annotated[Literal["raw", "enhanced"], BeforeValidator(lowered)]
 class EnhanceTable(Strict):
     model: str = Field(default=DEFAULT_MODEL, min_length=1)
     temporal: Annotated[Denoise, BeforeValidator(lowered)] = "auto"
+    brightness: float | None = Field(default=None, ge=DIMMEST, le=BRIGHTEST)
+    bit_depth: int | None = Field(default=None, ge=8, le=16)
+    black_level: float | None = Field(default=None, ge=0)
+    bayer: Annotated[Bayer, BeforeValidator(lowered)] = "auto"
 
 
 class IndexTable(Strict):

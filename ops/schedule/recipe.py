@@ -5,13 +5,14 @@ Tapetum's own version is no part of it, and shipped weights are pinned: an upgra
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel, ConfigDict
 
 from ..describe.models import Descriptor, find_descriptor, find_enhancer
 from ..digest import digest
 from ..enhance.models import Model, find_model, with_weights
+from ..sensor.develop import Bayer, Sensor
 from ..treatment import Denoise
 from .config import Config, is_file
 
@@ -33,10 +34,15 @@ class Enhancing(Frozen):
     model: Pinned
     temporal: Denoise
     topics: tuple[str, ...]
+    brightness: float | None = None
+    bit_depth: int | None = None
+    black_level: float | None = None
+    bayer: Bayer = "auto"
 
     @property
     def version(self) -> str:
-        return f"enhanced/{digest(str(self.model), self.temporal, self.topics)[:12]}"
+        chosen = sorted(self.model_dump(exclude_defaults=True, exclude={"model", "temporal", "topics"}).items())
+        return f"enhanced/{digest(str(self.model), self.temporal, self.topics, *chosen)[:12]}"
 
 
 class Indexing(Frozen):
@@ -95,7 +101,7 @@ class Shelf:
         topics = tuple(sorted({topic.strip("/") for topic in config.topics}))
         stages: dict[str, Mapping[str, object]] = {}
         if table := config.enhance:
-            stages["enhance"] = {"model": self._pin(table.model, find_model), "temporal": table.temporal}
+            stages["enhance"] = table.model_dump() | {"model": self._pin(table.model, find_model)}
         if table := config.index:
             stages["index"] = {
                 "descriptor": self._pin(table.descriptor, find_descriptor),
@@ -110,6 +116,10 @@ class Shelf:
 
     def enhancer(self, pinned: Pinned, temporal: Denoise = "auto") -> Model:
         return with_weights(pinned.name, self._weights(pinned), temporal)
+
+    def treatment(self, stage: Enhancing) -> Model:
+        sensor = Sensor(stage.bit_depth, stage.black_level, stage.bayer)
+        return replace(self.enhancer(stage.model, stage.temporal), brightness=stage.brightness, sensor=sensor)
 
     def descriptor(self, pinned: Pinned) -> Descriptor:
         return Descriptor(pinned.name, self._weights(pinned))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..codecs.picture import Picture
 from ..describe.described import Described
+from ..sensor.develop import Developed
 from ..sources.recording import Block, Packet, Reader, Survey
 from ..storage import Entry, Location
 from ..threads import Threads
@@ -41,7 +42,7 @@ class Item:
     packet: Packet
     chosen: bool  # whether it is a frame to treat
     picture: Picture | None = None
-    exposure: np.ndarray | None = None
+    developed: Developed | None = None
     subject: Subject | None = None  # what the engine is to get
     pixels: np.ndarray | None = None  # None if the frame needs no change
     problem: str | None = None  # why it is rejected

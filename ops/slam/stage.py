@@ -1,6 +1,7 @@
 """Any sequence as the one folder that every engine reads: links where the files will do, else PNGs."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -8,6 +9,8 @@ import numpy as np
 
 from ..codecs import png
 from ..errors import BadFrameError
+from ..sensor.levels import white_level
+from ..sensor.stream import ClueReader, spread_blocks
 from ..sinks.convert import depth_as_integers
 from ..sources.datasets.tum import DEPTH_METRES, image_list
 from ..sources.folder import FileReader
@@ -60,19 +63,20 @@ def _place(survey: Survey, rig: Rig, paths: dict[str, Path], threads: Threads) -
             paths[block.file.name].symlink_to(reader.root.path / block.file.name)
         return
     maps = {name: view.maps(rig.lens, rig.size) for name, view in views.items()}
+    clues = ClueReader(reader, spread_blocks(survey, views))
 
     def write(packet: Packet) -> None:
         if packet.frame is None or packet.frame.name not in paths:
             return
         stream = survey.streams[packet.frame.stream]
         try:
-            pixels = reader.decode(packet).pixels
+            pixels = (picture := reader.decode(packet)).pixels
         except BadFrameError:
             return
         if not stream.camera:
             pixels = depth_as_integers(pixels, stream.metres, DEPTH_METRES)
         elif pixels.itemsize > 1:
-            pixels = cv2.convertScaleAbs(pixels, alpha=1 / 257)
+            pixels = cv2.convertScaleAbs(pixels, alpha=255 / white_level(picture, partial(clues, stream.name)))
         if resampling := maps[stream.name]:
             pixels = cv2.remap(pixels, *resampling, cv2.INTER_LINEAR if stream.camera else cv2.INTER_NEAREST)
         paths[packet.frame.name].write_bytes(png.write(pixels))

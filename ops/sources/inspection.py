@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..enhance.exposure import MEAN, measure, strength
+from ..enhance.exposure import MEAN, strength
 from ..errors import BadFrameError
+from ..sensor.develop import Sensor
 from ..threads import Threads
 from .geometry import Calibration
 from .recording import Frame, Packet, Reader, Stream, Survey
@@ -101,7 +102,7 @@ def _look(reader: Reader, packet: Packet, camera: bool) -> tuple[tuple[str, int,
     except BadFrameError as error:
         return str(error)
     height, width = picture.pixels.shape[:2]
-    return (picture.encoding, width, height), measure(picture.pixels) if camera else None
+    return (picture.encoding, width, height), Sensor().develop(picture).exposure if camera else None
 
 
 def describe_stream(survey: Survey, stream: Stream, sample: int, threads: Threads) -> StreamReport:

@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ..errors import BadFrameError
+from ..sensor.levels import stretched, white_level
+from ..sensor.stream import ClueReader, spread_blocks
 from ..threads import Threads
 from . import Source
 from .recording import Packet, Reader
@@ -17,7 +19,10 @@ Prepared = TypeVar("Prepared")
 
 
 class Walk(Generic[Prepared]):
-    """`prepare` runs on the decoding threads, so that whole frames are not held. Poses are read if `placed`."""
+    """`prepare` runs on the decoding threads, so that whole frames are not held. Poses are read if `placed`.
+
+    With `full_range`, frames are scaled so that their sensor's white is their type's.
+    """
 
     def __init__(
         self,
@@ -28,8 +33,10 @@ class Walk(Generic[Prepared]):
         topics: Sequence[str] = (),
         poses: str | None = None,
         placed: bool = True,
+        full_range: bool = False,
     ) -> None:
         self.location, self._prepare, self._threads = source.location, prepare, threads
+        self._full_range = full_range
         selection = Selection(source, topics)
         surveys = [(one, selection.survey(one, threads, poses=placed)) for one in source.recordings]
         selection.check(depth_allowed=False)
@@ -45,9 +52,12 @@ class Walk(Generic[Prepared]):
         """Names and reasons."""
         return sorted((name, reason) for (_, name), reason in self.rejected.items())
 
-    def _decode(self, reader: Reader, pair: tuple[Spot, Packet]) -> tuple[Spot, Prepared] | None:
+    def _decode(self, reader: Reader, clues: ClueReader, pair: tuple[Spot, Packet]) -> tuple[Spot, Prepared] | None:
         try:
-            return pair[0], self._prepare(reader.decode(pair[1]).pixels)
+            pixels = (picture := reader.decode(pair[1])).pixels
+            if self._full_range and (frame := pair[1].frame):
+                pixels = stretched(pixels, white_level(picture, partial(clues, frame.stream)))
+            return pair[0], self._prepare(pixels)
         except BadFrameError as error:
             self.rejected[pair[0].file, pair[0].name] = str(error)
             return None
@@ -58,4 +68,5 @@ class Walk(Generic[Prepared]):
             blocks = [block for block in survey.blocks if any(frame.name in chosen for frame in block.frames)]
             packets = survey.reader.read(blocks, self._threads)
             pairs = ((chosen[p.frame.name], p) for p in packets if p.frame and p.frame.name in chosen)
-            yield from filter(None, self._threads.compute(partial(self._decode, survey.reader), pairs))
+            clues = ClueReader(survey.reader, spread_blocks(survey, survey.streams))
+            yield from filter(None, self._threads.compute(partial(self._decode, survey.reader, clues), pairs))

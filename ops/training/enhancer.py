@@ -68,7 +68,7 @@ class EnhancerCourse(Course):
             model = TwoStage(self.width or FULL_WIDTH) if kind is TwoStage else kind()
         elif not isinstance(model := Model("--start", self.start).network(), kind):
             raise InputError(f"--start: not a {self.recipe} model; name its --recipe, or start from nothing")
-        return (model.merging() if isinstance(model, Compact) else model).train()
+        return (model.upgraded() if isinstance(model, Compact) else model).train()
 
     def prepare(self, trainer: Trainer) -> Lesson:
         device, rng, fine = trainer.device, trainer.rng, self.start is not None

@@ -55,7 +55,7 @@ def phases(
     critic = discriminator(model.arguments["width"]).to(device)
     critic_optimiser = torch.optim.Adam(critic.parameters(), regime.learning_rate, weight_decay=1e-4)
     dark = footage.dark or [
-        np.rint(underexpose(lit / np.float32(255), rng)[1].clip(0, 1) * 255).astype(np.uint8) for lit in footage.lit
+        np.rint(underexpose(lit / np.float32(255), rng) * 255).astype(np.uint8) for lit in footage.lit
     ]
     exposures = torch.from_numpy(np.stack([measure(frame) for frame in dark])).to(device)
 

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from .darkness import log_uniform, underexpose
+from ..simulation.lighting import log_uniform
+from .darkness import underexpose
 
 Window = tuple[float, float, float, float]  # left, top, width, height, as shares of the photograph
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
@@ -57,7 +58,7 @@ def in_the_dark(view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         dark = scene ** rng.uniform(1, 1.6) * log_uniform(rng, 0.01, 0.06)
         dark += rng.standard_normal(scene.shape, np.float32) * (log_uniform(rng, 1, 3) / 255)
     else:
-        dark = underexpose(scene, rng)[1]
+        dark = underexpose(scene, rng)
     recorded = np.rint(dark.clip(0, 1) * 255).astype(np.uint16) * 257
     small = cv2.resize(recorded, view.shape[1::-1], interpolation=cv2.INTER_AREA)
     return small if small.ndim == 3 else cv2.cvtColor(small, cv2.COLOR_GRAY2BGR)

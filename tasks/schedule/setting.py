@@ -81,4 +81,4 @@ class Schedule:
 
     @cached_property
     def enhancer(self) -> Model | None:
-        return self.recipe.enhance and self.shelf.enhancer(self.recipe.enhance.model, self.recipe.enhance.temporal)
+        return self.recipe.enhance and self.shelf.treatment(self.recipe.enhance)

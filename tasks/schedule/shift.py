@@ -11,6 +11,7 @@ from ...catalog.logbook import GRAVEST_FIRST, MADE, Outcome
 from ...ops.digest import digest
 from ...ops.errors import InputError
 from ...ops.index.versions import find_latest
+from ...ops.sensor.notes import sensor_notes
 from ...ops.threads import Threads
 from ..dispatch import Execution
 from ..job import Progress
@@ -150,6 +151,7 @@ class Shift:
         frames, logs, aside = census(schedule, self._agenda, self.outcomes)
         flaws = {one.log: one.reason for one in self.outcomes if one.status in ("partial", "set aside")}
         metrics = run_metrics(self._execution, frames.written, run.seconds) | metrics
+        schedule.notes += sensor_notes(metrics)
         run.log("datasets", list(self._datasets()))
         run.log_metrics(metrics | {f"logs.{state}": number for state, number in logs.items()})
         run.finish(
