@@ -38,6 +38,7 @@ class Darkening:
     fraction: Fraction
     seed: int
     scene: Scene = "even"
+    algorithm = 2  # raise this whenever the same input and settings would give other pixels
     lossless = True
     temporal = False
     denoise: Denoise = "off"

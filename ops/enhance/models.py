@@ -37,6 +37,7 @@ class Model:
     lossless = False
     temporal = True
     wants_depth = False
+    algorithm = ALGORITHM_VERSION
 
     def __post_init__(self) -> None:
         if self.brightness is None:

@@ -18,7 +18,7 @@ _QUIET, _LOUD = 0.013, 0.027
 _GUIDE_DEVIATIONS, _PIXEL_DEVIATIONS = 3.5, 6  # of the difference, beyond which a spot has changed
 _SLACK = 0.15  # of the step across an edge
 _LOST = 3  # times the nearest neighbours' deviation
-_ODD = 1.3  # times the next neighbour's mismatch
+_ODD = 1.15  # times the next neighbour's mismatch
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -38,6 +38,14 @@ def _reach(own: Neighbour, deviation: float, level: float) -> int:
     """
     noise = deviation / max(level, 1) * min(1.5, guide_factor(own.pixels) / 4)
     return int(np.clip(np.ceil(MOST * (noise - _QUIET) / (_LOUD - _QUIET)), 0, MOST))
+
+
+def _is_noise(own: Neighbour, deviation: float) -> bool:
+    """If not, the neighbours show something else: they differ by as much as the scene's own texture."""
+    guide, noise = own.guide()
+    if deviation <= 1.5 * 2**0.5 * np.median(noise):
+        return True
+    return deviation < 0.8 * typical(np.abs(guide - cv2.GaussianBlur(guide, (0, 0), 6)))
 
 
 def _warped(own: Neighbour, side: Iterable[Aligned], deviation: float) -> Iterator[_Warped]:
@@ -105,7 +113,8 @@ def merge(
     nearest = [list(islice(stream, 2)) for stream in streams]
     # Two are taken, because a codec copies noise to the next frame. The calmer side counts: the other may hold a cut.
     deviation = min((float(np.mean([one.deviation for one in side])) for side in nearest if side), default=0)
-    if not (count := max(_reach(own, deviation, level), 2 if forced else 0)):
+    count = max(_reach(own, deviation, level), 2 if forced else 0)
+    if not (count and _is_noise(own, deviation)):
         return own.pixels, 1
     # At either end of a sequence, the other side makes up the number.
     counts = [max(2, count, 2 * count - len(other)) for other in (after, before)]

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from ..enhance.exposure import BLANK
+from ..enhance.exposure import BLANK, BLOCK
 
-_FEWEST = 96  # pairs of blocks; in fewer, chance hides a faint scene
+_FEWEST, _PLENTY = 96, 1000  # pairs of blocks; in few, chance hides a faint scene
 _FAINTEST = 0.12  # code values: nothing can be made of a scene whose deviation is less
 _PLAIN = 3 / 255  # a deviation between blocks above this is no sensor's noise
 
 
-def structure(means: np.ndarray, full: int, within: np.ndarray | None = None) -> float:
+def structure(means: np.ndarray, full: int, within: np.ndarray | None = None, noise: float = np.inf) -> float:
     """From the grid of a frame's block means: 1 for a plain picture, and under BLANK for noise alone.
 
     In a scene, blocks near each other are alike, and in noise they are not. Of the two directions, the one with the
-    less likeness counts, because a sensor's noise comes in rows or columns too.
+    less likeness counts, because a sensor's noise comes in rows or columns too. In a small frame that is
+    weak evidence, so there the `noise` within the blocks must also explain how they differ.
     """
     chosen = np.ones(means.shape, bool) if within is None else within
     if not chosen.any() or (variance := float(means[chosen].var())) > (_PLAIN * full) ** 2:
@@ -24,6 +25,8 @@ def structure(means: np.ndarray, full: int, within: np.ndarray | None = None) ->
         if (pairs := min(pairs, int(both.sum()))) < _FEWEST:
             return 1.0
         covariances.append(float((values[2:] * values[:-2])[both].mean()))
+    if pairs < _PLENTY and variance > 4 * (noise / BLOCK) ** 2:
+        return 1.0
     likeness = min(covariances) / (variance + 1e-9)
     by_chance = 3.5 / pairs**0.5
     return float(

@@ -8,7 +8,7 @@ import numpy as np
 from ..codecs.image_file import writes_white
 from ..codecs.picture import Picture
 from ..codecs.raw import RawEncoding
-from ..enhance.exposure import BLACK, BLOCK, STRUCTURE, block_means, grey, measure, sample_blocks
+from ..enhance.exposure import BLACK, BLOCK, NOISE, STEP, STRUCTURE, block_means, grey, measure, sample_blocks
 from ..errors import InputError
 from .blankness import structure
 from .border import Border, find_border
@@ -102,5 +102,6 @@ class Sensor:
             raise InputError(f"--black-level {self.black_level:g}: white is {white} here; give the frames' own value")
         black = black_level(blocks) if self.black_level is None else self.black_level / white
         exposure = measure(pixels, blocks, black)
-        exposure[STRUCTURE] = structure(means, full, None if border is None else ~border.blocks)
+        view, noise = None if border is None else ~border.blocks, float(exposure[NOISE] / exposure[STEP])
+        exposure[STRUCTURE] = structure(means, full, view, noise)
         return Developed(stored, pixels, exposure, white, written_white(picture), pattern, border)
