@@ -1,14 +1,13 @@
 """`tapetum serve` and `tapetum deploy`: a schedule as a Prefect deployment."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ..catalog.store import Store
 from ..catalog.tables import Catalog, quote
-from ..ops.errors import InputError, TapetumError, one_line
+from ..ops.errors import InputError, one_line
 from ..ops.schedule.config import MANUAL, Config
 from ..ops.storage import PathLike, locate
 from .prefect_session import prefect_session
@@ -24,17 +23,6 @@ class Deployment:
     schedule: str | None
     timezone: str
     work_pool: str | None
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    import httpx
-
-    try:
-        yield
-    except httpx.HTTPError as error:  # its message holds the server's address, which may hold a password
-        status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-        raise TapetumError(f"PREFECT_API_URL: the server refused or failed ({status}); see its log") from None
 
 
 def _deployment(config: Config, parameters: dict[str, Any], **options: Any) -> Any:
@@ -86,7 +74,7 @@ def serve(
     read = open_config(config, store)
     if read.schedule is None:
         raise InputError(f'{locate(config)}: it has no schedule; add one, such as schedule = "0 3 * * *"')
-    with prefect_session(scheduling=True) as url, _explained():
+    with prefect_session(scheduling=True) as api:
         import asyncio
         from unittest import mock
 
@@ -101,7 +89,7 @@ def serve(
             get_client(sync_client=True).create_flow_run_from_deployment(identity)
         on_ready(served := Deployment(read.name, str(identity), read.schedule, read.timezone, None))
         try:
-            with mock.patch.dict(os.environ, PREFECT_API_URL=url):
+            with mock.patch.dict(os.environ, api.environment()):
                 asyncio.run(runner.start())
         except (KeyboardInterrupt, TerminationSignal):
             pass
@@ -118,7 +106,7 @@ def deploy(config: PathLike, *, work_pool: str, image: str | None = None, store:
         raise InputError("PREFECT_API_URL is not set; set it to your Prefect server, or use `tapetum serve`")
     if not (store or os.environ.get("TAPETUM_STORE") or Config.read(locate(config)).store):
         raise InputError(f"{locate(config)}: it names no store, and workers do not share your default; add `store`")
-    with prefect_session(), _explained():
+    with prefect_session():
         from prefect import get_client
 
         pools = [pool.name for pool in get_client(sync_client=True).read_work_pools()]

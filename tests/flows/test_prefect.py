@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx
 
 from tapetum.catalog import queries
+from tapetum.flows.prefect_session import embedded_server
 from tests.pictures import dark_folder
 from tests.services import free_ports, marked, run_tapetum, wait_for
 
@@ -57,3 +58,20 @@ def test_any_job_is_a_flow_when_a_server_is_named(tmp_path, prefect_url):
 
 def test_the_demo_leaves_a_users_folder_alone(tmp_path, refused):
     assert "did not write" in refused("demo", dark_folder(tmp_path / "mine", 1))
+
+
+def test_the_embedded_server_answers_only_its_owner():
+    with embedded_server() as api:
+        url = f"{api.url}/flows/"
+        assert httpx.post(url, json={"name": "a"}).status_code == 401
+        assert httpx.post(url, json={"name": "a"}, auth=("tapetum", "")).status_code == 401
+        assert httpx.post(url, json={"name": "a"}, auth=tuple(api.password.split(":"))).is_success
+    assert len(api.password) > 40
+
+
+def test_a_server_s_refusal_is_one_line_without_its_password(tmp_path):
+    with embedded_server() as api:
+        address = api.url.replace("//", "//me:hunter2@")
+        source = dark_folder(tmp_path / "in", 1)
+        failed = run_tapetum("darken", source, tmp_path / "out", "--exposure", "1/9", code=1, PREFECT_API_URL=address)
+    assert failed.stderr == "tapetum: PREFECT_API_URL: the server refused or failed (401); see its log\n"
