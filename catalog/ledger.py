@@ -57,12 +57,12 @@ class Ledger:
         sha256 = self._hashes.get(name)
         return next((r for r in reversed(self._records.get(name, ())) if sha256 and r.sha256 == sha256), None)
 
-    def done(self, output: Output, source: Location) -> Record | None:
-        """The output's record, if there is no need to make it from this source."""
+    def done(self, output: Output, source: Location, least_algorithm: int = 1) -> Record | None:
+        """The output's latest record, if there is no need to make it from this source."""
         current = (None, self._hashes.get(output.name))
-        for record in self._records.get(output.name, ()):
+        for record in reversed(self._records.get(output.name, ())):
             # An ETag tells of content. A name, size and time can be the same for other files in another folder.
             same_input = source.remote or record.input == f"{source}/{output.input.name}"
             if record.key == output.key and record.sha256 in current and same_input:
-                return record
+                return record if record.algorithm >= least_algorithm else None
         return None

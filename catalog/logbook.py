@@ -31,6 +31,7 @@ class Outcome:
     coverage: float | None = None
     ate_rmse_m: float | None = None
     witness: str | None = None  # a digest that changes if the result is removed
+    algorithm: int | None = None  # the enhancer's, where the result depends on it; rows without one are of the first
 
 
 class Logbook:

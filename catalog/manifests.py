@@ -36,13 +36,14 @@ class Record(NamedTuple):
     copied: int
     rejects: tuple[tuple[str, str], ...]
     damage: tuple[str, ...]
+    algorithm: int = 1  # the version of the code that made it; manifests without the column are of the first
 
     def tally(self) -> Tally:
         return Tally(self.frames, self.copied, [Reject(*pair) for pair in self.rejects], list(self.damage))
 
 
 _TYPES = dict.fromkeys(Record._fields, pa.string())
-_TYPES |= dict.fromkeys(("size", "input_size", "frames", "copied"), pa.int64())
+_TYPES |= dict.fromkeys(("size", "input_size", "frames", "copied", "algorithm"), pa.int64())
 _TYPES |= {"rejects": pa.list_(pa.list_(pa.string())), "damage": pa.list_(pa.string())}
 SCHEMA = pa.schema(_TYPES, metadata={"tapetum.format": str(FORMAT)})
 
@@ -65,8 +66,10 @@ class Manifests:
             raise TapetumError(
                 f"{self.folder / name}: the manifest is damaged; delete it and run again with --overwrite"
             ) from error
-        rows = zip(*(table[field].to_pylist() for field in Record._fields), strict=True)
-        return [Record._make((*row, tuple(map(tuple, rejects)), tuple(damage))) for *row, rejects, damage in rows]
+        columns = {name: table[name].to_pylist() for name in Record._fields if name in table.column_names}
+        columns["rejects"] = [tuple(map(tuple, rejects)) for rejects in columns["rejects"]]
+        columns["damage"] = list(map(tuple, columns["damage"]))
+        return [Record(*row) for row in zip(*columns.values(), strict=True)]
 
     def _snapshot(self, threads: Threads) -> tuple[list[str], set[Record]]:
         """A file is deleted only after its facts are in a new one, so list until nothing is new."""

@@ -74,6 +74,7 @@ TABLES = {
             **dict.fromkeys(("seconds", "coverage", "ate_rmse_m"), pa.float64()),
             "witness": _TEXT,
             "recorded": _TIME,
+            "algorithm": _COUNT,
         }
     ),
     "samples": pa.schema(

@@ -72,6 +72,7 @@ def _add_processing(parser: argparse.ArgumentParser) -> None:
     add("--poses", metavar="NAME", help="with --layout, the trajectory to write as ground truth")
     _add_sharding(parser)
     add("--overwrite", action="store_true", help="write beside, or over, files that Tapetum did not write")
+    add("--upgrade", action="store_true", help="redo the outputs that an earlier release's algorithm made")
 
 
 def _add_catalog(commands: Any) -> None:
@@ -116,7 +117,7 @@ def _add_schedules(commands: Any) -> None:
     add("--model", metavar="NAME|FILE", help="a trial of another enhancer")
     add("--descriptor", metavar="NAME|FILE", help="a trial of another descriptor")
     add("--retry", action="store_true", help="try again the logs that were set aside or skipped")
-    add("--upgrade", action="store_true", help="pin the installed Tapetum's weights, and end any rollback")
+    add("--upgrade", action="store_true", help="take this release's weights and algorithm, and end any rollback")
     add("--rollback", action="store_true", help="make the previous results current again")
     add("--executor", choices=["local", "ray"], help="default: the file's, else ray")
     add("--no-prefect", action="store_false", dest="prefect", help="start no embedded Prefect server")

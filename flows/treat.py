@@ -50,7 +50,7 @@ def treat(
 ) -> RunResult:
     origin, goal, records = locate(source), locate(output), Store.at(store)
     check_apart(origin, goal, records.location)
-    described = asdict(settings) | treatment.identity()
+    described = asdict(settings) | treatment.identity() | {"algorithm": treatment.algorithm}
     columns = {"source": str(origin), "output": str(goal), "model": model}
 
     def flow(steps: Steps) -> RunResult:
@@ -64,7 +64,7 @@ def treat(
             def plan_work() -> Plan:
                 found = open_source(origin)
                 ledger = destination.ledger(manifests, threads, overwrite=settings.overwrite)
-                target = Target(run.id, found.root, destination.folder, manifests)
+                target = Target(run.id, found.root, destination.folder, manifests, treatment.algorithm)
                 return Planner(treatment, settings, destination, ledger).plan(found, target, threads, progress)
 
             with _turn(manifests, destination.file, progress):

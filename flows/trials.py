@@ -9,8 +9,8 @@ from typing import TypedDict
 
 from ..catalog.store import Store
 from ..catalog.tables import Row
-from ..ops.digest import digest
 from ..ops.enhance.models import DEFAULT_MODEL, find_model
+from ..ops.keys import digest
 from ..ops.slam.common_span import Run as Tracked
 from ..ops.slam.engines import engine_for
 from ..ops.slam.score import check_clocks
@@ -91,7 +91,9 @@ class Trials:
             folder = f"{file_name(source.name)}-{digest(str(source), model.identity())[:12]}"
             output = self.store.location / "enhanced" / folder / "data"
             store, executor = self.store.location, self._settings.executor
-            enhance(source, output, model=model.name, store=store, progress=self._progress, executor=executor)
+            enhance(
+                source, output, model=model.name, store=store, progress=self._progress, executor=executor, upgrade=True
+            )
         return _Variant(output, model.sha256)
 
     def _start(self) -> Crew:

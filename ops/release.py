@@ -1,3 +1,3 @@
 """The version of the code itself. Package metadata can be stale, or shadowed by a checkout's."""
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"

@@ -63,8 +63,13 @@ class Treatment(Protocol):
         """The frame as the engine is to get it."""
         ...
 
+    @property
+    def algorithm(self) -> int:
+        """The version of its code. Each output records it, and only --upgrade redoes those of an earlier one."""
+        ...
+
     def identity(self) -> dict[str, Any]:
-        """All that the result depends on, algorithm version included."""
+        """The weights and settings that the result depends on."""
         ...
 
     def load(self, device: str, *, threads: int, frames: int) -> Engine:

@@ -22,6 +22,7 @@ class Target:
     source: Location  # the folder that inputs are named from
     destination: Location
     manifests: Manifests
+    algorithm: int = 1  # of the treatment
 
 
 class Commit:
@@ -48,6 +49,7 @@ class Commit:
             copied=tally.copied,
             rejects=tuple(tally.rejects),
             damage=tuple(tally.damage),
+            algorithm=self._target.algorithm,
         )
 
     def put(self, output: Output, data: bytes | None, tally: Tally) -> None:

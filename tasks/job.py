@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     shard_frames: int | None
     max_rejected: int | str
     overwrite: bool
+    upgrade: bool
     prefect: bool
 
 
@@ -46,6 +47,7 @@ class Settings:
     shard_frames: int | None = None
     max_rejected: int | str = 0
     overwrite: bool = False
+    upgrade: bool = False  # redo what an earlier algorithm made
     prefect: bool = False
     stall_seconds: float = 900  # without progress, after which a Ray worker is replaced
 

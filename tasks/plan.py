@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from ..catalog.ledger import Ledger
 from ..catalog.manifests import Record
-from ..ops.digest import digest
 from ..ops.errors import InputError
+from ..ops.keys import digest
 from ..ops.metrics.samples import Watch, choose_watched
 from ..ops.sinks import sink_for
-from ..ops.sinks.sink import Layout, Order, Output, Sink, Tally, Writer
+from ..ops.sinks.sink import PARTS, Layout, Order, Output, Sink, Tally, Writer
 from ..ops.sources import Source
 from ..ops.sources.recording import Recording, Survey
 from ..ops.sources.selection import Selection
@@ -56,6 +56,11 @@ class Plan:
     def note(self, records: Iterable[Record]) -> None:
         self.records.update({record.name: record for record in records})
 
+    def outdated(self) -> list[Record]:
+        """The finished outputs whose frames an earlier algorithm made."""
+        records = (self.records[name] for name in self.outputs)
+        return [record for record in records if record.frames and record.algorithm < self.target.algorithm]
+
     def tally(self) -> Tally:
         """Of the finished outputs."""
         tally = Tally(damage=list(self.damage))
@@ -89,7 +94,7 @@ class Planner:
             progress("surveying", number, len(source.recordings))
             sink = self._sink(recording, plan)
             foreseen = self._destination.place(known) if (known := sink.foreseen()) else []
-            if foreseen and all(self._ledger.done(output, source.root) for output in foreseen):
+            if foreseen and all(self._done(plan, output) for output in foreseen):
                 plan.outputs += [output.name for output in foreseen]
                 selection.checked = all(self._reuse(plan, output) for output in foreseen)
             elif survey := selection.survey(recording, threads, poses=converting):
@@ -100,8 +105,12 @@ class Planner:
             raise InputError(f"{target.destination / clash}: two inputs would both be written here; rename one")
         return plan
 
+    def _done(self, plan: Plan, output: Output) -> Record | None:
+        current = self._settings.upgrade or output.name.startswith(PARTS)  # no file is put together from two
+        return self._ledger.done(output, plan.source.root, self._treatment.algorithm if current else 1)
+
     def _reuse(self, plan: Plan, output: Output) -> bool:
-        if record := self._ledger.done(output, plan.source.root):
+        if record := self._done(plan, output):
             plan.records[output.name] = record
             plan.reused += record.frames
         return record is not None

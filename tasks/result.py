@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..ops.digest import digest
+from ..ops.keys import digest
 from ..ops.sensor.notes import COUNTS, sensor_notes
 from ..ops.sources import Source
 from ..ops.storage import Location
@@ -109,6 +109,8 @@ def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings
     )
     rejects = [Rejected(*reject) for reject in tally.rejects]
     notes = sensor_notes(metrics) + plan.notes
+    if outdated := sum(record.frames for record in plan.outdated()):
+        notes.append(f"{outdated} frames are from an earlier release's algorithm; --upgrade redoes them")
     return RunResult(
         run.id, status, str(output), frames, tally.copied, rejects, damage, notes, execution.executor, metrics
     )

@@ -26,7 +26,9 @@ def find_enhanced(store: Store, source: Location, model: Model, threads: Threads
             found, output = open_source(source), locate(row["output"])
             destination = Destination.of(source, output)
             manifests = Manifests(store.manifests(destination.folder))
-            planner = Planner(model, Settings(), destination, destination.ledger(manifests, threads, overwrite=False))
+            planner = Planner(
+                model, Settings(upgrade=True), destination, destination.ledger(manifests, threads, overwrite=False)
+            )
             if not planner.plan(
                 found, Target("", found.root, destination.folder, manifests), threads, no_progress
             ).work:

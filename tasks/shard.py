@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from ..catalog.manifests import Record
-from ..ops.digest import digest
 from ..ops.enhance.smoothing import WINDOW
+from ..ops.frame import Frame
 from ..ops.index.parts import PartOrder
+from ..ops.keys import digest
 from ..ops.metrics.samples import Sample, Watch
 from ..ops.sensor.stream import spread_blocks
 from ..ops.sinks.sink import Output, Writer
 from ..ops.sources.depth_partners import DepthFrame, depth_partners
-from ..ops.sources.recording import Block, Frame, Reader, Survey
+from ..ops.sources.recording import Block, Reader, Survey
 from ..ops.sources.timeline import Timeline
 from .commit import Target
 

@@ -10,8 +10,8 @@ from ..ops.enhance.alignment import Neighbour, can_merge
 from ..ops.enhance.exposure import FRAMES, MEAN, STEP, strength
 from ..ops.enhance.smoothing import smooth
 from ..ops.enhance.temporal import MOST, merge
+from ..ops.frame import Frame
 from ..ops.sinks.sink import Item
-from ..ops.sources.recording import Frame
 from ..ops.treatment import Denoise, Subject
 
 

@@ -65,3 +65,16 @@ def difference(first, second):
 
 def frames(total, written=0, reused=0, rejected=0):
     return {"total": total, "written": written, "reused": reused, "rejected": rejected}
+
+
+def sequence(folder, pictures, rate=30):
+    """A TUM folder of these frames."""
+    names = [f"rgb/{number:04}.png" for number in range(len(pictures))]
+    for name, pixels in zip(names, pictures, strict=True):
+        save(folder / name, pixels)
+    (folder / "rgb.txt").write_text("".join(f"{1 + n / rate:.6f} {name}\n" for n, name in enumerate(names)))
+    return folder
+
+
+def frames_of(folder):
+    return np.stack([load(file) for file in sorted((folder / "rgb").iterdir())])

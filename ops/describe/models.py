@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from .adapter import Adapter
     from .describer import Describer
 
-# Raise this whenever the same frame and weights would give another descriptor.
+# Raise this whenever the same frame and weights would give another descriptor. An index keeps to the number that
+# it was made with, so the describer must go on computing every earlier one.
 ALGORITHM_VERSION = 1
 DEFAULT_DESCRIPTOR, DEFAULT_ENHANCER = "dspformer", "resem"
 SHIPPED = ("dspformer",)
@@ -66,6 +67,7 @@ class Description:
     fit: Fit | None = None  # needed for any form but tokens
     form: Form = "tokens"
     local_features: bool = False
+    algorithm: int = ALGORITHM_VERSION
 
     def load(self, device: str, *, threads: int) -> "Describer":
         from .describer import Describer

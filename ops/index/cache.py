@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..digest import digest
+from ..keys import digest
 from ..storage import LocalPath, Location
 from .files import File, checksum, damaged
 

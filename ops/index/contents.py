@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..digest import digest
 from ..errors import MissingFileError
+from ..keys import digest
 from ..sinks.sink import Reject, Tally
 from ..sources.recording import Recording, Survey
 from ..storage import Entry, Location

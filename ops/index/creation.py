@@ -44,8 +44,6 @@ class Wishes:
 
     def check(self, index: Location, models: Models) -> None:
         """A shipped model's name means the index's copy of it, so an upgrade of Tapetum breaks no schedule."""
-        if models.algorithm != ALGORITHM_VERSION:
-            raise InputError(f"{index}: its descriptors are from a later release; upgrade Tapetum")
         named = [("--descriptor", self.descriptor, models.descriptor), ("--model", self.model, models.enhancer)]
         for option, wish, own in named:
             if wish is None:
@@ -100,7 +98,9 @@ def create_index(
 
 
 def description(index: Location, version: Version, backbone: bytes) -> Description:
-    """How frames are described for this version, by the index's own copies of the weights."""
+    """How frames are described for this version, by the index's own weights and algorithm."""
+    if version.models.algorithm > ALGORITHM_VERSION:
+        raise InputError(f"{index}: its descriptors are from a later release; upgrade Tapetum")
     descriptor, enhancer = version.models.descriptor, version.models.enhancer
     return Description(
         Descriptor(descriptor.name, descriptor.file and get(index, descriptor.file)),
@@ -109,4 +109,5 @@ def description(index: Location, version: Version, backbone: bytes) -> Descripti
         version.load_fit(index),
         version.form,
         version.models.local_features,
+        version.models.algorithm,
     )

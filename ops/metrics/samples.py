@@ -7,7 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..sources.recording import Frame, Survey
+from ..frame import Frame
+from ..sources.recording import Survey
 from .features import Features, grey_bytes, orb, spread_orb, tracked_matches
 from .night import GAP_SECONDS, tones
 

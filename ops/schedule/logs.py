@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..digest import digest
 from ..errors import InputError
+from ..keys import digest
 from ..sources import find_recordings
 from ..sources.folder import Folder
 from ..sources.recording import Recording

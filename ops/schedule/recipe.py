@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pydantic import BaseModel, ConfigDict
 
 from ..describe.models import Descriptor, find_descriptor, find_enhancer
-from ..digest import digest
 from ..enhance.models import Model, find_model, with_weights
+from ..keys import digest
 from ..sensor.develop import Bayer, Sensor
 from ..treatment import Denoise
 from .config import Config, is_file

@@ -10,9 +10,10 @@ import numpy as np
 
 from ..codecs import png
 from ..codecs.image_file import lossless_name
-from ..digest import digest
 from ..errors import BadFrameError
-from ..sources.recording import FileBased, Frame, Reader, Recording, Stream, Survey
+from ..frame import Frame
+from ..keys import digest
+from ..sources.recording import FileBased, Reader, Recording, Stream, Survey
 from ..sources.selection import names
 from ..threads import Threads
 from .files import reencode

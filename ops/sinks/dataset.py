@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from ..digest import digest
+from ..keys import digest
 from ..sources.recording import Recording, Survey
 from ..storage import Entry
 from .files import FileSink

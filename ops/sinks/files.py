@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..codecs.image_file import lossless_name
-from ..digest import digest
+from ..keys import digest
 from ..sources.recording import Reader, Recording, Survey
 from ..storage import Location
 from ..threads import Threads

@@ -10,7 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from ..digest import digest
+from ..keys import digest
 from ..sources.logs.container import Channel, Chunk
 from ..sources.logs.recording import METADATA, Log, Scanned, container_of, extension
 from ..sources.recording import Block, Piece, Reader, Survey

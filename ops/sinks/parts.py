@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
-from ..digest import digest
 from ..errors import TapetumError
+from ..keys import digest
 from ..sources.recording import Block, Piece, Reader
 from ..sources.spans import is_packed, through_packing
 from ..storage import Location

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ..digest import digest
 from ..errors import InputError
+from ..frame import Frame
+from ..keys import digest
 from ..sources.datasets.tum import DEPTH_METRES, image_list
 from ..sources.poses import associate, carried
-from ..sources.recording import Frame, Recording, Stream, Survey
+from ..sources.recording import Recording, Stream, Survey
 from ..sources.selection import choose_trajectory
 from ..sources.text import seconds
 from .convert import FolderLayout, by_time

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..codecs.image_file import lossless_name
-from ..digest import digest
+from ..keys import digest
 from ..sources.recording import Block, Piece, Reader, Recording, Survey
 from ..sources.tar import split_member
 from .convert import FolderLayout, Rendering

@@ -18,8 +18,8 @@ import av
 from av.error import FFmpegError
 
 from ..codecs.video_frame import VideoPicture
-from ..digest import digest
 from ..errors import InputError
+from ..keys import digest
 from ..sources.recording import Block, Piece, Reader, Recording, Survey
 from ..sources.video import open_video, packets
 from .files import copy

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..digest import digest
 from ..errors import InputError
+from ..keys import digest
 from ..sources import open_source
 from ..sources.poses import carried
 from ..sources.recording import Stream, Survey

@@ -9,13 +9,14 @@ import numpy as np
 
 from ..codecs import png
 from ..errors import BadFrameError
+from ..frame import Frame
 from ..sensor.levels import white_level
 from ..sensor.stream import ClueReader, spread_blocks
 from ..sinks.convert import depth_as_integers
 from ..sources.datasets.tum import DEPTH_METRES, image_list
 from ..sources.folder import FileReader
 from ..sources.poses import associate
-from ..sources.recording import Frame, Packet, Survey
+from ..sources.recording import Packet, Survey
 from ..sources.text import seconds
 from ..storage import LocalPath
 from ..threads import Threads

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from ..codecs.image_file import SUFFIXES
-from ..digest import digest
 from ..errors import InputError
+from ..keys import digest
 from ..storage import Entry, LocalPath, Location
 from .recording import Recording
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from ..codecs import image_file
 from ..codecs.picture import Picture
+from ..frame import Frame
 from ..storage import Entry, Location
 from ..threads import Threads
 from .naming import is_measurement
-from .recording import Block, Frame, Packet, Stream, Survey
+from .recording import Block, Packet, Stream, Survey
 
 STILLS = {"images": Stream("images"), "measurements": Stream("measurements", camera=False)}
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from ..enhance.exposure import MEAN, strength
 from ..errors import BadFrameError
+from ..frame import Frame
 from ..sensor.develop import Sensor
 from ..threads import Threads
 from .geometry import Calibration
-from .recording import Frame, Packet, Reader, Stream, Survey
+from .recording import Packet, Reader, Stream, Survey
 
 _GAP = 1.75  # times the usual interval: one dropped frame counts, jitter does not
 

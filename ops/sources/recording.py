@@ -13,17 +13,11 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from ..codecs.picture import Picture
+from ..frame import Frame
 from ..storage import Entry, Location
 from ..threads import Threads
 from .geometry import Calibration, Trajectory
 from .naming import is_depth
-
-
-class Frame(NamedTuple):
-    name: str  # unique in its recording, and the same at every reading
-    stream: str
-    time: int | None = None  # of capture, in nanoseconds
-    record_time: int | None = None
 
 
 @dataclass(frozen=True)

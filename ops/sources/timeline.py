@@ -4,7 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from .recording import Frame, Survey
+from ..frame import Frame
+from .recording import Survey
 
 MOST = 128  # neighbours each side, whatever the stamps claim
 

@@ -14,11 +14,12 @@ from av.stream import Disposition
 from ..codecs.picture import Picture
 from ..codecs.video_frame import VideoPicture
 from ..errors import BadFrameError, InputError
+from ..frame import Frame
 from ..storage import Entry, Location
 from ..threads import Threads
 from . import FORMATS
 from .naming import is_measurement
-from .recording import Block, Frame, Packet, Stream, Survey
+from .recording import Block, Packet, Stream, Survey
 
 STREAM = "video"
 _BLOCK = 30  # frames, at least

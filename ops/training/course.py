@@ -13,8 +13,8 @@ from torch import nn
 
 from .. import weights
 from ..device import choose_device
-from ..digest import digest
 from ..errors import TapetumError
+from ..keys import digest
 from ..named_weights import read_header
 from ..storage import Location
 from .photographs import Footage

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...catalog.logbook import MADE, Outcome
-from ...ops.digest import digest
 from ...ops.errors import MissingFileError
 from ...ops.index.versions import read_version
+from ...ops.keys import digest
 from ...ops.schedule.logs import ACTIVE, Log, find_logs
 from ...ops.storage import Entry, Location
 from ...ops.threads import Threads
@@ -54,6 +54,8 @@ def _why(schedule: Schedule, log: Log, stage: str, witness: str | None, retry: b
         return "its result was removed"
     if last.identity != log.identity:
         return "it has changed"
+    if schedule.upgrade and schedule.is_outdated(last):
+        return "an earlier algorithm made it"
     if last.status in MADE:
         return None if last.witness == witness else "its result is missing or altered"
     return f"it was {last.status}" if retry else None

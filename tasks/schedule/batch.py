@@ -228,6 +228,7 @@ class Batch:
             }
             witness = enhanced_witness(case.chore.log, known | sizes)
             figures = {"written": found.frames - plan.reused, "bytes_written": sum(sizes.values())}
+            figures["algorithm"] = min((record.algorithm for record in plan.outdated()), default=plan.target.algorithm)
             yield case.tallied(self._schedule, "enhance", found, seconds=seconds, witness=witness, **figures)
             rejects = [*rejects, *found.rejects]
         self.rejects += dict.fromkeys(rejects)

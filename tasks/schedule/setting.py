@@ -1,9 +1,9 @@
 """A schedule as one run sees it: its places, its pointer, and the recipe in force."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ...catalog.logbook import Logbook
+from ...catalog.logbook import MADE, Logbook, Outcome
 from ...catalog.pointer import Pointer
 from ...catalog.store import Store
 from ...catalog.tables import Catalog, quote
@@ -43,6 +43,7 @@ class Schedule:
     recipe: Recipe
     logbook: Logbook
     notes: list[str]
+    upgrade: bool
 
     @classmethod
     def open(cls, config: Config, store: Store, *, upgrade: bool) -> "Schedule":
@@ -57,7 +58,7 @@ class Schedule:
             if version != recipe.versions[stage]
         ]
         logbook = Logbook(Catalog(store), locate(config.output))
-        return cls(config, store, pointer, written if written.run_id else None, shelf, recipe, logbook, notes)
+        return cls(config, store, pointer, written if written.run_id else None, shelf, recipe, logbook, notes, upgrade)
 
     @cached_property
     def source(self) -> Location:
@@ -69,12 +70,17 @@ class Schedule:
 
     @cached_property
     def settings(self) -> Settings:
-        return settings_of(self.config)
+        return replace(settings_of(self.config), upgrade=self.upgrade)
 
     @cached_property
     def versions(self) -> dict[str, str]:
         """By stage, in the order that they are done."""
         return self.recipe.versions | slam_versions(self.config, self.recipe)
+
+    def is_outdated(self, outcome: Outcome) -> bool:
+        """Whether an earlier release's enhancing algorithm is behind it."""
+        enhanced = outcome.stage in ("enhance", "slam enhanced") and outcome.status in MADE
+        return enhanced and (outcome.algorithm or 1) < Model.algorithm
 
     def folder(self, stage: str) -> Location:
         return self.output / self.versions[stage]

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from typing import Any
 
 from ...catalog.logbook import GRAVEST_FIRST, MADE, Outcome
-from ...ops.digest import digest
 from ...ops.errors import InputError
 from ...ops.index.versions import find_latest
+from ...ops.keys import digest
 from ...ops.sensor.notes import sensor_notes
 from ...ops.threads import Threads
 from ..dispatch import Execution
@@ -152,6 +152,8 @@ class Shift:
         flaws = {one.log: one.reason for one in self.outcomes if one.status in ("partial", "set aside")}
         metrics = run_metrics(self._execution, frames.written, run.seconds) | metrics
         schedule.notes += sensor_notes(metrics)
+        if outdated := sum(any(map(schedule.is_outdated, standing(schedule, log))) for log in self._agenda.logs):
+            schedule.notes.append(f"{outdated} logs are from an earlier release's algorithm; --upgrade redoes them")
         run.log("datasets", list(self._datasets()))
         run.log_metrics(metrics | {f"logs.{state}": number for state, number in logs.items()})
         run.finish(

@@ -31,6 +31,7 @@ class Tracking:
         self.rows: dict[str, list[Row]] = defaultdict(list)
         self.tracks: dict[str, list[Tracked]] = defaultdict(list)
         enhanced = schedule.logbook.latest.get((case.chore.log.name, schedule.versions.get("enhance", "")))
+        self._algorithm = enhanced.algorithm if enhanced else None
         if "enhanced" in self.variants and enhanced and enhanced.status not in MADE:
             self.case.ending = enhanced.status, enhanced.reason or ""
         elif case.surveyed.unsuited:
@@ -54,6 +55,7 @@ class Tracking:
         for variant, rows in self.rows.items():
             summary, seconds = summarise(rows), share * sum(row["seconds"] for row in rows)
             figures = {"coverage": summary.coverage, "ate_rmse_m": summary.ate_rmse_m, "seconds": seconds}
+            figures["algorithm"] = self._algorithm if variant == "enhanced" else None
             counts = {"frames": frames, "written": frames, "bytes_read": self.case.chore.log.size}
             outcomes.append(self.case.chore.outcome(self._schedule, f"slam {variant}", "done", **figures, **counts))
         return outcomes

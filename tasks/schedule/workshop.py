@@ -10,6 +10,7 @@ from ...catalog.manifests import Manifests
 from ...ops.describe.backbone import find_backbone
 from ...ops.describe.described import BYTES
 from ...ops.describe.fit import WIDEST
+from ...ops.enhance.models import Model
 from ...ops.index.creation import create_index, description, parse_memory
 from ...ops.index.versions import Version, find_latest, latest
 from ...ops.storage import Entry
@@ -99,7 +100,8 @@ class Workshop:
     @cached_property
     def target(self) -> Target:
         folder = self.schedule.folder("enhance")
-        return Target(self.run.id, self.schedule.source, folder, Manifests(self.schedule.store.manifests(folder)))
+        manifests = Manifests(self.schedule.store.manifests(folder))
+        return Target(self.run.id, self.schedule.source, folder, manifests, Model.algorithm)
 
     @cached_property
     def planner(self) -> Planner:

@@ -207,7 +207,7 @@ def test_bad_weights(source, out, tmp_path, refused):
         safetensors.torch.save({"other": torch.ones(1)}): "not those of a Tapetum enhancer",
         weights.dump(broken, "compact", {"widths": [8, 8, 8]}, {}): "not those of a Tapetum enhancer",
         weights.dump(broken, "compact", broken.arguments, {}): "NaN",
-        shipped.replace(b'format\\": 1', b'format\\": 9'): "later release",
+        shipped.replace(b'format\\": 2', b'format\\": 9'): "later release",
     }
     for data, cause in cases.items():
         file.write_bytes(data)

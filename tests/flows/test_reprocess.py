@@ -15,6 +15,8 @@ from tapetum.flows.reprocessing import Wishes, open_config, run_schedule
 from tapetum.ops.describe import fit
 from tapetum.ops.enhance import models
 from tapetum.ops.errors import InputError, TapetumError
+from tapetum.ops.index import creation
+from tapetum.ops.index.versions import latest
 from tapetum.ops.schedule import recipe
 from tapetum.ops.sources.logs.recording import Log, LogReader
 from tapetum.ops.storage import locate
@@ -183,13 +185,37 @@ def test_an_upgrade_of_tapetum_reprocesses_nothing_until_asked(fleet, monkeypatc
     fleet.configure("[enhance]")
     fleet.run()
     first = fleet.results()["a.bag"]
-    monkeypatch.setattr(models, "ALGORITHM_VERSION", 99)
     monkeypatch.setattr(recipe, "find_model", lambda name: models.Model(name, models.find_model("resem").weights))
     fleet.upload("b.bag")
     assert done(fleet.run()) == [("b.bag", "enhance", "done")]
     assert fleet.results()["b.bag"] == first
     assert fleet.run(upgrade=True).frames.written == 8
     assert fleet.results()["b.bag"] != first
+
+
+def test_a_new_algorithm_redoes_only_the_older_results_and_only_if_asked(fleet, monkeypatch):
+    fleet.upload("a.bag")
+    fleet.run()
+    monkeypatch.setattr(models.Model, "algorithm", 99)
+    fleet.upload("b.bag")
+    result = fleet.run()
+    assert (done(result), "1 logs are from an earlier" in result.notes[-1]) == ([("b.bag", "enhance", "done")], True)
+    assert (done(result := fleet.run(upgrade=True)), result.frames.written) == ([("a.bag", "enhance", "done")], 4)
+    assert fleet.run(upgrade=True).outcomes == []
+
+
+def test_an_index_keeps_to_its_algorithm_and_one_from_a_later_release_is_refused(fleet, monkeypatch):
+    fleet.configure('[index]\nmodel = "none"\ndescriptor = "dinov2-class"')
+    fleet.upload("a.bag", count=1)
+    index = fleet.run().current["index"]
+    monkeypatch.setattr(creation, "ALGORITHM_VERSION", 2)
+    fleet.upload("b.bag", count=1)
+    assert (fleet.run().frames.written, index_build(index, fleet.source).frames.reused) == (1, 2)
+    assert latest(locate(index)).models.algorithm == 1
+    monkeypatch.setattr(creation, "ALGORITHM_VERSION", 0)
+    fleet.upload("c.bag", count=1)
+    with pytest.raises(InputError, match="later release"):
+        fleet.run()
 
 
 def test_results_that_lack_a_log_do_not_become_current(fleet, monkeypatch):

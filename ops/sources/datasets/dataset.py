@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from ...codecs.image_file import SUFFIXES, suffix
 from ...errors import InputError
+from ...frame import Frame
 from ...storage import Entry, Location
 from ...threads import Threads
 from ..folder import FileReader
 from ..geometry import Trajectory
-from ..recording import Block, Frame, Stream, Survey
+from ..recording import Block, Stream, Survey
 from ..text import Table
 
 UNLISTED = "unlisted"

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ...codecs.ros import COMPRESSED_IMAGE, IMAGE, RosMessage, check_image, stamp
 from ...errors import BadFrameError
+from ...frame import Frame
 from ..geometry import Calibration
 from ..naming import is_measurement, rig_of
-from ..recording import Frame, Stream, Survey
+from ..recording import Stream, Survey
 from .container import Channel, Message
 
 if TYPE_CHECKING:

@@ -50,7 +50,7 @@ def test_lit_and_black_frames_need_no_change(name):
 @given(st.integers(1, 50), st.integers(1, 50), st.sampled_from([(), (3,)]), st.sampled_from([1, 257]))
 def test_any_shape_and_depth_comes_back_brighter(name, height, width, channels, scale):
     kind = np.uint8 if scale == 1 else np.uint16
-    frame = (np.random.default_rng(0).integers(4, 20, (height, width, *channels)) * scale).astype(kind)
+    frame = ((lit(0, height, width) // 10 + 2)[..., slice(None) if channels else 0] * np.int64(scale)).astype(kind)
     [result] = ENGINES[name]([subject(frame)])
     assert (result.shape, result.dtype) == (frame.shape, frame.dtype)
     assert result.mean() > frame.mean()
