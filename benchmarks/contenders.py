@@ -82,23 +82,28 @@ def ray_data(source: Path, out: Path) -> None:
 
 
 def bare_worker(source: Path, out: Path, name: str = "compact") -> None:
-    """Tapetum's planner and worker alone, for a machine without Ray, Prefect or Delta Lake."""
+    """Tapetum's pipeline alone, for a machine without Ray, Prefect or Delta Lake."""
     from tapetum.catalog.manifests import Manifests
+    from tapetum.ops.options import TransformOptions
     from tapetum.ops.sources import open_source
     from tapetum.ops.storage import locate
     from tapetum.ops.threads import Threads, usable_cores
     from tapetum.tasks.commit import Target
     from tapetum.tasks.destination import Destination
-    from tapetum.tasks.execute import execute
-    from tapetum.tasks.job import Settings, no_progress
-    from tapetum.tasks.plan import Planner
+    from tapetum.tasks.executor import Executor
+    from tapetum.tasks.pipeline import Pipeline
+    from tapetum.tasks.stage import Work
+    from tapetum.tasks.stages.transform import Transform
+    from tapetum.tasks.steps import Steps, no_progress
 
-    model, settings, found = find_model(name), Settings(executor="local"), open_source(locate(source))
-    destination, manifests = Destination(locate(out), None), Manifests(locate(out / ".manifests"))
-    with Threads(usable_cores()) as threads:
-        planner = Planner(model, settings, destination, destination.ledger(manifests, threads, overwrite=False))
-        plan = planner.plan(found, Target("benchmark", found.root, destination.folder, manifests), threads, no_progress)
-        execute(plan, model, settings, threads, no_progress)
+    options, found = TransformOptions(executor="local"), open_source(locate(source))
+    destination, manifests = Destination(locate(out), None, found.location), Manifests(locate(out / ".manifests"))
+    target = Target("benchmark", found.root, destination.folder, manifests)
+    with Threads(usable_cores()) as threads, Executor(options) as executor:
+        ledger = destination.ledger(manifests, threads, overwrite=False)
+        stage = Transform("enhance", find_model(name), options, destination, target, ledger, threads)
+        works = [Work(recording, {stage.name}) for recording in found.recordings]
+        Pipeline(options, executor, Steps(), no_progress).run([stage], works)
 
 
 CONTENDERS = {

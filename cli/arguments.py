@@ -1,8 +1,10 @@
 """The command line's grammar. It imports nothing heavy, so that --help is instant."""
 
 import argparse
-import shlex
 from typing import Any, NoReturn
+
+from ..ops import options
+from .flags import add_flags
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,54 +27,16 @@ def _command(commands: Any, name: str, summary: str, **defaults: str) -> argpars
     return parser
 
 
-def _add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], help="default: a GPU if one works")
-
-
-def _add_prefect(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--prefect", action="store_true", help="run as a Prefect flow even without PREFECT_API_URL")
-
-
-def _add_running(parser: argparse.ArgumentParser, *, workers: str) -> None:
-    add = parser.add_argument
-    add("--executor", choices=["auto", "local", "ray"], help="default: in this process if small, else Ray")
-    _add_prefect(parser)
-    add("--workers", type=int, metavar="N", help=workers)
-
-
-def _add_sharding(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    _add_running(parser, workers="Ray actors, or cores in this process (default: all)")
-    add("--shard-frames", type=int, metavar="N", help="frames a shard (default: by the job's size)")
-    add("--max-rejected", metavar="N|P%", help="rejected frames allowed before exit 3 (default: 0)")
-
-
-def _add_topics(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--topic", action="append", dest="topics", metavar="T", help="a stream to use; repeatable (default: cameras)"
-    )
-
-
-def _add_backbone(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backbone", metavar="DIR", help="DINOv2-S's folder (default: TAPETUM_BACKBONE, else the hub)")
-
-
 def _add_truth(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tolerance", type=int, metavar="N", help="frames apart that are one place (default: 2)")
     parser.add_argument("--radius", type=float, metavar="M", help="or the distance between poses that is one place")
 
 
-def _add_processing(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("source", metavar="SRC", help="a file, folder or s3:// prefix")
-    add("output", metavar="OUT", help="a folder or s3:// prefix; or a file, if SRC is one")
-    _add_topics(parser)
-    layouts = ["same", "folder", "tar", "tum", "euroc"]
-    add("--layout", choices=layouts, type=str.lower, help="what to write (default: the kind that was read)")
-    add("--poses", metavar="NAME", help="with --layout, the trajectory to write as ground truth")
-    _add_sharding(parser)
-    add("--overwrite", action="store_true", help="write beside, or over, files that Tapetum did not write")
-    add("--upgrade", action="store_true", help="redo the outputs that an earlier release's algorithm made")
+def _add_transform(commands: Any, name: str, summary: str, model: type[options.TransformOptions]) -> None:
+    parser = _command(commands, name, summary, action=name)
+    parser.add_argument("source", metavar="SRC", help="a file, folder or s3:// prefix")
+    parser.add_argument("output", metavar="OUT", help="a folder or s3:// prefix; or a file, if SRC is one")
+    add_flags(parser, model)
 
 
 def _add_catalog(commands: Any) -> None:
@@ -110,17 +74,7 @@ def _add_schedules(commands: Any) -> None:
     deploy = _command(commands, "deploy", "register a schedule with a Prefect work pool", action="deploy")
     for parser in (reprocess, serve, deploy):
         parser.add_argument("config", metavar="CONFIG.toml")
-    add = reprocess.add_argument
-    add("--dry-run", action="store_true", help="say what would be done and why, with its time and bytes")
-    add("--sample", type=int, metavar="N", help="a trial on N logs; its results do not become current")
-    add("--only", action="append", metavar="PATTERN", help="a trial on the logs so named; repeatable")
-    add("--model", metavar="NAME|FILE", help="a trial of another enhancer")
-    add("--descriptor", metavar="NAME|FILE", help="a trial of another descriptor")
-    add("--retry", action="store_true", help="try again the logs that were set aside or skipped")
-    add("--upgrade", action="store_true", help="take this release's weights and algorithm, and end any rollback")
-    add("--rollback", action="store_true", help="make the previous results current again")
-    add("--executor", choices=["local", "ray"], help="default: the file's, else ray")
-    add("--no-prefect", action="store_false", dest="prefect", help="start no embedded Prefect server")
+    add_flags(reprocess, options.ReprocessOptions)
     deploy.add_argument("--work-pool", required=True, metavar="NAME", help="a pool that the server has")
     deploy.add_argument("--image", metavar="IMAGE", help="for a Docker or Kubernetes pool")
 
@@ -128,14 +82,6 @@ def _add_schedules(commands: Any) -> None:
     add("run", metavar="RUN", help="a run's id, the start of it, or `latest`")
     add("-o", "--output", metavar="FILE", help="default: report-RUN.html")
     add("--overwrite", action="store_true", help="replace FILE even if it is not a report")
-
-
-def _parameter(text: str) -> tuple[str, float]:
-    name, _, value = text.partition("=")
-    try:
-        return name.strip(), int(value) if value.strip().lstrip("-").isdigit() else float(value)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER") from None
 
 
 def _add_slam(commands: Any) -> None:
@@ -151,26 +97,12 @@ def _add_slam(commands: Any) -> None:
     add("--max-difference", type=float, metavar="S", help="seconds between matched poses (default: 0.01)")
 
     run = _command(actions, "run", "run an engine on raw and enhanced sequences", action="slam_run")
-    add = run.add_argument
-    add("sequences", nargs="+", metavar="SEQ", help="sequences, logs or videos; or one SUITE.toml")
-    add("--variants", metavar="A,B", help="raw, enhanced, or a model's name or file (default: raw,enhanced)")
-    add("--repeats", type=int, metavar="N", help="default: 5")
-    add("--engine", metavar="E", help="orbslam2, orbslam3 or command (default: orbslam2 if set up, else orbslam3)")
-    add("--command", type=shlex.split, metavar="LINE", help="a program to run, with {sequence} and {output}")
-    add("--keyframes", action="store_true", help="the command saves only keyframes, so coverage goes by time")
-    add("--set", type=_parameter, action="append", dest="parameters", metavar="K=V", help="such as iniThFAST=7")
-    add("--vocabulary", metavar="FILE", help="ORBvoc.txt (default: TAPETUM_ORBVOC, else a generated one)")
-    add("--timeout", type=float, metavar="S", help="seconds a trial (default: by the sequence's length)")
-    add("--sensor", metavar="S", help="rgbd, stereo or mono (default: the first that the sequence allows)")
-    add("--topic", metavar="T", help="the camera, if there are several")
-    add("--poses", metavar="NAME", help="the ground truth, if there are several trajectories")
-    add("--calibration", type=float, nargs="+", metavar="V", help="fx fy cx cy [k1 k2 p1 p2 k3]")
+    run.add_argument("sequences", nargs="+", metavar="SEQ", help="sequences, logs or videos; or one SUITE.toml")
+    add_flags(run, options.SlamRunOptions)
 
     gate = _command(actions, "gate", "judge fresh trials against the baseline; exit 0, 4 or 5", action="slam_gate")
     gate.add_argument("suite", metavar="SUITE.toml")
-    for parser in (run, gate):
-        parser.add_argument("--report", metavar="DIR", help="where plots and reports go (default: in the store)")
-        _add_running(parser, workers="trials at once (default: one for every two cores)")
+    add_flags(gate, options.SlamGateOptions)
 
     add = _command(actions, "promote", "pin a run's trials as the baseline", action="slam_promote").add_argument
     add("run", metavar="RUN", help="a run's id, the start of it, or `latest`")
@@ -195,16 +127,9 @@ def _add_index(commands: Any) -> None:
 
     for parser in (build, remove):
         parser.add_argument("sources", nargs="+", metavar="SRC", help="files, folders or s3:// prefixes")
-    for parser in (build, query):
-        add = parser.add_argument
-        add("--descriptor", metavar="NAME|FILE", help="dspformer (default), dinov2-vlad, dinov2-class, or weights")
-        add("--model", metavar="NAME|FILE", help="the enhancer: resem (default), compact, tone-map, none, or weights")
-    for parser in (build, compact):
-        parser.add_argument("--memory", metavar="SIZE", help="a reader's budget for search; it is kept (default: 4GB)")
-    add = build.add_argument
-    add("--no-local-features", action="store_false", dest="local_features", help="save 16 KB a frame; no re-ranking")
-    add("--thin", action=argparse.BooleanOptionalAction, help="leave out near-identical frames; it is kept")
-    _add_sharding(build)
+    add_flags(build, options.IndexBuildOptions)
+    add_flags(query, options.IndexOptions, ["descriptor", "model"])
+    add_flags(compact, options.IndexOptions, ["memory"])
     compact.add_argument("--grace-hours", type=float, metavar="H", help="spare files in use this lately (default: 24)")
 
     for parser in (query, evaluate):
@@ -223,11 +148,8 @@ def _add_index(commands: Any) -> None:
     _add_truth(evaluate)
     evaluate.add_argument("--positions", metavar="FILE", help="`x y [z]` for each query frame, in place of poses")
     evaluate.add_argument("--index-positions", metavar="FILE", help="the same for the index's frames")
-    for parser in (build, query, evaluate):
-        _add_topics(parser)
-        parser.add_argument("--poses", metavar="NAME", help="the trajectory to take poses from, if there are several")
-        _add_backbone(parser)
-        _add_device(parser)
+    for parser in (query, evaluate):
+        add_flags(parser, options.IndexBuildOptions, ["topics", "poses", "backbone", "device"])
 
 
 def _add_training(commands: Any) -> None:
@@ -257,9 +179,7 @@ def _add_training(commands: Any) -> None:
         add("--seed", type=int, metavar="N", help="default: 0")
         add("--overwrite", action="store_true", help="replace WEIGHTS if it exists")
         add("--executor", choices=["auto", "local", "ray"], help="default: on Ray if RAY_ADDRESS is set")
-        _add_prefect(parser)
-        _add_backbone(parser)
-        _add_device(parser)
+        add_flags(parser, options.IndexBuildOptions, ["prefect", "backbone", "device"])
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -270,31 +190,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_common(parser)
     commands = parser.add_subparsers(metavar="COMMAND")
 
-    enhance = _command(commands, "enhance", "brighten and denoise dark frames", action="enhance")
-    enhance.add_argument(
-        "--model", metavar="NAME|FILE", help="compact (default) or fast, two-stage, resem, tone-map, clahe, or weights"
-    )
-    enhance.add_argument(
-        "--temporal",
-        choices=["auto", "on", "off"],
-        type=str.lower,
-        help="denoise a sequence's frames with their neighbours (default: if they are noisy)",
-    )
-    add = enhance.add_argument
-    add("--brightness", type=float, metavar="B", help="the mean to lift dark frames to, 0.1 to 0.8 (default: by scene)")
-    add("--bit-depth", type=int, metavar="N", help="the sensor's bits in 16-bit frames (default: found from them)")
-    add("--black-level", type=float, metavar="V", help="the value of black in the frames (default: found from them)")
-    patterns = ["auto", "off", "rggb", "bggr", "gbrg", "grbg"]
-    add("--bayer", choices=patterns, type=str.lower, help="the mosaic in grey frames (default: found from them)")
-    _add_processing(enhance)
-    _add_device(enhance)
-
-    darken = _command(commands, "darken", "simulate a short exposure, to test a stack in the dark", action="darken")
-    darken.add_argument("--exposure", required=True, metavar="1/N", help="the fraction of the light to keep")
-    scenes = ["even", "street", "headlamp"]
-    darken.add_argument("--scene", choices=scenes, type=str.lower, help="the light and camera (default: even)")
-    darken.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    _add_processing(darken)
+    _add_transform(commands, "enhance", "brighten and denoise dark frames", options.EnhanceOptions)
+    _add_transform(commands, "darken", "simulate darkness, to test a stack in it", options.DarkenOptions)
 
     inspect = _command(commands, "inspect", "describe a source's streams, clocks and damage", action="inspect")
     inspect.add_argument("source", metavar="SRC", help="a file, folder or s3:// prefix")
@@ -308,7 +205,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--gap", type=int, metavar="N", help="with --raw: frames between those that are matched (default: 0.2 s)")
     add("--niqe", metavar="FILE", help="NIQE's standard parameters, .npz or .mat (default: TAPETUM_NIQE)")
     add("--metrics", metavar="A,B", help="of fidelity, niqe, sift, orb, flicker, night (default: all that apply)")
-    _add_topics(score)
+    add_flags(score, options.TopicOptions)
 
     _add_index(commands)
     _add_slam(commands)

@@ -143,8 +143,6 @@ def slam_score(*, store: str | None = None, **arguments: Any) -> Report:
 
 
 def slam_run(*, sequences: list[str], **arguments: Any) -> Report:
-    if "parameters" in arguments:
-        arguments["parameters"] = dict(arguments["parameters"])
     with ProgressBar() as progress:
         result = flows.slam_run(*sequences, **arguments, progress=progress)
     return Report(result, describe_run(result), warnings=result.notes)

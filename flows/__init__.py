@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .checkup import doctor
     from .cleaning import catalog_gc
-    from .darkening import darken
     from .demonstration import demo
-    from .enhancing import enhance
+    from .enhancing import darken, enhance
     from .evaluating import index_eval
     from .index_upkeep import index_compact, index_info, index_remove
     from .indexing import index_build
@@ -55,7 +54,7 @@ __all__ = [
 _MODULES = {
     "catalog_gc": "cleaning",
     "catalog_verify": "verifying",
-    "darken": "darkening",
+    "darken": "enhancing",
     "demo": "demonstration",
     "doctor": "checkup",
     "enhance": "enhancing",

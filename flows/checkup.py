@@ -19,8 +19,9 @@ from ..ops.codecs import image_file, png
 from ..ops.device import gpu_problem
 from ..ops.enhance.darken import darken
 from ..ops.enhance.exposure import measure
-from ..ops.enhance.models import DEFAULT_MODEL, find_model
+from ..ops.enhance.models import find_model
 from ..ops.errors import TapetumError, one_line
+from ..ops.options import DEFAULT_MODEL
 from ..ops.scenes import draw_warehouse
 from ..ops.slam.engines.orbslam2 import OrbSlam2
 from ..ops.slam.engines.orbslam3 import LIBRARIES

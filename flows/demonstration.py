@@ -6,14 +6,14 @@ from ..catalog.queries import sql
 from ..ops.describe.backbone import find_backbone
 from ..ops.errors import InputError
 from ..ops.index.hits import Hit
+from ..ops.options import EngineOptions
 from ..ops.room import Room, camera_pose
 from ..ops.slam.engines import engine_for
 from ..ops.slam.engines.engine import SetupError
-from ..ops.slam.suite import EngineSpec
 from ..ops.storage import Location, PathLike, locate
-from ..tasks.job import Progress, no_progress
 from ..tasks.ray_session import ray_session
-from .orchestration import Steps, orchestrate
+from ..tasks.steps import Progress, Steps, no_progress
+from .orchestration import orchestrate
 from .querying import PlaceIndex
 from .reporting import report
 from .reprocessing import ReprocessResult, reprocess
@@ -57,7 +57,7 @@ def _render(room: Room, folder: Location) -> None:
 def _obstacles() -> dict[str, str]:
     """The backbone has to be downloaded, and the SLAM engines are optional."""
     found = {}
-    for step, attempt in (("indexing", find_backbone), ("SLAM", lambda: engine_for(EngineSpec()).build("rgbd"))):
+    for step, attempt in (("indexing", find_backbone), ("SLAM", lambda: engine_for(EngineOptions()).build("rgbd"))):
         try:
             attempt()
         except (InputError, SetupError) as error:

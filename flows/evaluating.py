@@ -14,11 +14,12 @@ from ..ops.index.hits import Answer
 from ..ops.index.search import Searcher
 from ..ops.index.truth import Truth
 from ..ops.metrics.retrieval import Retrieval, retrieval
+from ..ops.options import Device
 from ..ops.sources.traversals import Spot
 from ..ops.storage import PathLike, locate
-from ..tasks.job import Device, Progress, no_progress
 from ..tasks.result import Rejected
 from ..tasks.run import recorded_run
+from ..tasks.steps import Progress, no_progress
 from .querying import PlaceIndex, QueryOptions, query_filter
 
 RANKS = 25

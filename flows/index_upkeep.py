@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..catalog.store import Store
 from ..ops.errors import InputError
@@ -14,10 +14,7 @@ from ..ops.index.revision import Reviser, under
 from ..ops.index.versions import Version, latest
 from ..ops.storage import Location, PathLike, locate
 from ..ops.threads import Threads, usable_cores
-from ..tasks.job import Progress, no_progress
-
-if TYPE_CHECKING:
-    from ..tasks.run import Run
+from ..tasks.steps import Progress, no_progress
 
 
 @dataclass(frozen=True)
@@ -80,17 +77,6 @@ def describe_index(index: Location, version: Version) -> IndexInfo:
     )
 
 
-def record_version(run: "Run", index: Location, version: Version, status: str, **columns: Any) -> None:
-    """Finish a run that left the index at this version."""
-    from ..tasks.result import index_made
-
-    made, descriptor = index_made(index, version), version.models.descriptor
-    run.log("datasets", [made])
-    run.finish(
-        status, output_version=made["version"], model=descriptor.name, weights_sha256=descriptor.sha256, **columns
-    )
-
-
 def index_info(index: PathLike) -> IndexInfo:
     """The current version of an index."""
     return describe_index(locate(index), latest(locate(index)))
@@ -105,6 +91,7 @@ def _revise(
     drop: Sequence[str] = (),
     grace_hours: float | None = None,
 ) -> UpkeepResult:
+    from ..tasks.result import index_made
     from ..tasks.run import recorded_run
 
     described = settings | {"removed": list(drop), "grace_hours": grace_hours}
@@ -122,7 +109,9 @@ def _revise(
             removed = sum(int(b.counts[under(b.receipts["file"], drop) & b.live].sum()) for b in batches)
         version = reviser.revise(drop=drop, compact=grace_hours is not None)
         freed = 0 if grace_hours is None else delete_unused(index, grace_hours * 3600, threads)
-        record_version(run, index, version, "done")
+        run.log("datasets", [made := index_made(index, version)])
+        descriptor = version.models.descriptor
+        run.finish("done", output_version=made["version"], model=descriptor.name, weights_sha256=descriptor.sha256)
     return UpkeepResult(run.id, removed, freed, describe_index(index, version))
 
 

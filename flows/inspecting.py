@@ -8,7 +8,7 @@ from ..ops.sources.inspection import RecordingReport, describe_stream, describe_
 from ..ops.sources.selection import Selection
 from ..ops.storage import PathLike, locate
 from ..ops.threads import Threads, usable_cores
-from ..tasks.job import Progress, no_progress
+from ..tasks.steps import Progress, no_progress
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,18 @@
 """A flow's steps as Prefect tasks. They are few and coarse: the shards within one go straight to Ray."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
+from uuid import UUID
 
-from prefect import flow, get_client, task
-from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect import flow, get_client, get_run_logger, task
+from prefect.artifacts import (
+    create_markdown_artifact,
+    create_progress_artifact,
+    create_table_artifact,
+    update_progress_artifact,
+)
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
@@ -13,16 +20,19 @@ from prefect.logging.handlers import APILogWorker
 from prefect.runtime import flow_run
 
 from ..ops.errors import PassingError
-from .orchestration import Result, Steps
+from ..tasks.steps import Result, Steps
 
-_DRAIN_SECONDS = 30
+_DRAIN_SECONDS, _SHOW_SECONDS = 30, 10
 _FLOW = "tapetum-"  # the start of a flow's name, and so of the task that stands for a subflow
 
 
-class PrefectSteps:
+class PrefectSteps(Steps):
+    """A flow's steps as tasks, each with a progress bar and a log of its own."""
+
     def __init__(self) -> None:
-        self.flow_run_id: str | None = None
         self.count = 0
+        self._bar: UUID | None = None
+        self._shown = 0.0
 
     @classmethod
     def of_this_flow(cls) -> "PrefectSteps":
@@ -43,10 +53,25 @@ class PrefectSteps:
             retry_condition_fn=lambda _task, _run, state: isinstance(state.data, PassingError),  # pyright: ignore
         )
         def run_step() -> None:
+            self._bar, self._shown = None, 0.0
             results.append(step())
 
         run_step()
         return results[0]
+
+    def progress(self, what: str, done: int, total: int) -> None:
+        finished = 0 < total == done
+        if self._shown == math.inf or (time.monotonic() < self._shown + _SHOW_SECONDS and not finished):
+            return
+        self._shown = math.inf if finished else time.monotonic()
+        self.log(f"{what}: {done} of {total}" if total else what)
+        if total and self._bar:
+            update_progress_artifact(self._bar, 100 * done / total)
+        elif total:
+            self._bar = create_progress_artifact(100 * done / total, description=what)  # pyright: ignore
+
+    def log(self, line: str) -> None:
+        get_run_logger().info("%s", line)
 
     def summarise(self, table: Mapping[str, Any]) -> None:
         create_table_artifact([dict(table)], description="Result")

@@ -11,18 +11,19 @@ from ..ops.describe.backbone import find_backbone
 from ..ops.describe.shrink import shrink
 from ..ops.errors import InputError, MissingFileError
 from ..ops.index.contact_sheet import contact_sheet
-from ..ops.index.creation import Wishes
+from ..ops.index.creation import ModelChoice
 from ..ops.index.filters import Filter, Moment, parse_moment
 from ..ops.index.hits import Answer, Hit
 from ..ops.index.matcher import Matcher
 from ..ops.index.versions import Version, latest
+from ..ops.options import Device, DeviceOptions, TopicOptions
 from ..ops.sources import open_source
 from ..ops.sources.traversals import Spot
 from ..ops.sources.walk import Walk
 from ..ops.storage import PathLike, locate
 from ..ops.threads import Threads, usable_cores
-from ..tasks.job import Device, Progress, Settings, no_progress
 from ..tasks.result import Rejected
+from ..tasks.steps import Progress, no_progress
 
 
 class QueryOptions(TypedDict, total=False):
@@ -74,9 +75,9 @@ class PlaceIndex:
         backbone: PathLike | None = None,
         device: Device = "auto",
     ) -> None:
-        self.location, self._device = locate(index), Settings(device=device).device
+        self.location, self._device = locate(index), DeviceOptions.of(device=device).device
         version = latest(self.location)
-        Wishes(descriptor, model).check(self.location, version.models)
+        ModelChoice(descriptor, model).check(self.location, version.models)
         self._backbone = find_backbone(backbone)
         self.matcher = Matcher(self.location, version, self._backbone, device)
         self.threads = Threads(usable_cores())
@@ -140,7 +141,9 @@ class PlaceIndex:
         return self.answer(self.walk(source, topics, poses), progress, options)
 
     def walk(self, source: PathLike, topics: Sequence[str], poses: str | None) -> Walk[np.ndarray]:
-        return Walk(open_source(locate(source)), shrink, self.threads, topics=Settings(topics).topics, poses=poses)
+        return Walk(
+            open_source(locate(source)), shrink, self.threads, topics=TopicOptions.of(topics=topics).topics, poses=poses
+        )
 
     def answer(self, walk: Walk[np.ndarray], progress: Progress, options: QueryOptions) -> QueryResult:
         def frames() -> Iterator[tuple[Spot, np.ndarray]]:

@@ -11,7 +11,8 @@ from ..ops.report import page
 from ..ops.report.findings import Findings, Picture
 from ..ops.storage import Location, PathLike, locate
 from ..ops.threads import Threads, usable_cores
-from .orchestration import Steps, orchestrate
+from ..tasks.steps import Steps
+from .orchestration import orchestrate
 
 _PLACES, _HITS = 4, 3
 _MOST_BYTES = 2 << 30  # of an index, and of the logs, that are read for pictures of places

@@ -7,10 +7,11 @@ from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
 from ..ops.errors import TapetumError
+from ..ops.options import ReprocessOptions
 from ..ops.schedule.config import MANUAL, Config
-from ..tasks.job import no_progress
+from ..tasks.steps import no_progress
 from .prefect_flow import PrefectSteps
-from .reprocessing import Wishes, open_config, run_schedule
+from .reprocessing import open_config, run_schedule
 
 
 @flow(name="tapetum-reprocess", persist_result=False)
@@ -19,7 +20,7 @@ def fire(file: str | None = None, store: str | None = None, settings: dict[str, 
     steps = PrefectSteps.of_this_flow()
     try:
         config = open_config(file, store) if file else Config.parsed(settings or {}, "the deployment", MANUAL)
-        result = run_schedule(config, Wishes(), steps, no_progress, patient=False)
+        result = run_schedule(config, ReprocessOptions(), steps, no_progress, patient=False)
     except TapetumError as error:
         return Failed(message=str(error))
     finally:

@@ -10,15 +10,16 @@ from ..catalog.store import Store
 from ..ops.errors import InputError
 from ..ops.metrics.niqe import Niqe
 from ..ops.metrics.scoring import METRICS, Figures, Pair, Scorer, check_paired, keys
+from ..ops.options import TopicOptions
 from ..ops.report.verdict import judge_frames
 from ..ops.sources import Source, open_source
 from ..ops.sources.traversals import Spot
 from ..ops.sources.walk import Walk
 from ..ops.storage import PathLike, locate
 from ..ops.threads import Threads, usable_cores
-from ..tasks.job import Progress, Settings, no_progress
 from ..tasks.result import Rejected, dataset_read
 from ..tasks.run import recorded_run
+from ..tasks.steps import Progress, no_progress
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def score(
         raise InputError(f"--gap {gap}: give a number of frames, or 0 to match none")
     scorer = Scorer(chosen, Niqe.read(locate(parameters)) if parameters else None, gap)
     paths = {role: locate(path) for role, path in (("pixels", source), ("reference", reference), ("raw", raw)) if path}
-    sources, topics = [open_source(path) for path in paths.values()], Settings(topics).topics
+    sources, topics = [open_source(path) for path in paths.values()], TopicOptions.of(topics=topics).topics
     settings = {"metrics": chosen, "gap": gap, "topics": topics}
     settings |= {role: str(paths[role]) if role in paths else None for role in ("reference", "raw")}
     with (

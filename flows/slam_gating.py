@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Unpack
 
 from ..catalog.runs import find_run
 from ..catalog.store import Store
 from ..catalog.tables import Catalog, Row
 from ..ops.errors import InputError, TapetumError
+from ..ops.options import SlamGateOptions
 from ..ops.slam import gate_report
 from ..ops.slam.common_span import Run as Tracked
 from ..ops.slam.common_span import samples
@@ -18,11 +18,13 @@ from ..ops.slam.engines.engine import SetupError
 from ..ops.slam.suite import Suite
 from ..ops.slam.verdict import Sample, Verdict, judge, next_repeats, overall, shortcoming
 from ..ops.storage import Location, PathLike, locate
-from ..tasks.job import Progress, no_progress
 from ..tasks.run import recorded_run
+from ..tasks.steps import Progress, Steps
 from ..tasks.trial_log import baseline_trials, track_of, trials_of
-from .orchestration import Steps, orchestrate
-from .trials import Case, Running, Trials, open_trials
+from ..tasks.trials import Case
+from .orchestration import orchestrate
+from .signatures import takes
+from .trials import SuiteRun, open_suite
 
 _JUNIT, _SUMMARY = "junit.xml", "summary.md"
 
@@ -79,7 +81,7 @@ def slam_promote(
     return Promotion("promoted", name, found["run_id"], pinned)
 
 
-def _baselines(trials: Trials) -> dict[Case, list[Row]]:
+def _baselines(trials: SuiteRun) -> dict[Case, list[Row]]:
     name = trials.suite.baseline
     pinned = _by_case(baseline_trials(Catalog(trials.store), name))
     for sequence, variant in trials.cases:
@@ -93,7 +95,7 @@ def _baselines(trials: Trials) -> dict[Case, list[Row]]:
     return pinned
 
 
-def _decide(trials: Trials, pinned: dict[Case, list[Row]]) -> list[gate_report.Case]:
+def _decide(trials: SuiteRun, pinned: dict[Case, list[Row]]) -> list[gate_report.Case]:
     suite, decided = trials.suite, {}
     before: dict[Case, list[Tracked]] = {
         case: [(row["coverage"], track_of(trials.store, row)) for row in pinned[case]] for case in trials.cases
@@ -127,7 +129,7 @@ def _decide(trials: Trials, pinned: dict[Case, list[Row]]) -> list[gate_report.C
     return list(decided.values())
 
 
-def _changed_inputs(trials: Trials, pinned: dict[Case, list[Row]]) -> list[str]:
+def _changed_inputs(trials: SuiteRun, pinned: dict[Case, list[Row]]) -> list[str]:
     versions = {name: pinned[name, variant][0]["source_version"] for name, variant in trials.cases}
     changed = [name for name, version in versions.items() if version != trials.sequences[name].version]
     return [f"{name}: its files have been changed or copied since the baseline" for name in changed]
@@ -140,13 +142,12 @@ def _write(
     (report / _SUMMARY).write(gate_report.markdown(verdict, cases, remarks))
 
 
-def slam_gate(
-    suite: PathLike, *, store: PathLike | None = None, progress: Progress = no_progress, **running: Unpack[Running]
-) -> GateResult:
+@takes(SlamGateOptions)
+def slam_gate(suite: PathLike, *, options: SlamGateOptions, progress: Progress) -> GateResult:
     """Run fresh trials of a suite and judge them against its baseline. A broken set-up raises SetupError."""
 
     def flow(steps: Steps) -> GateResult:
-        with open_trials("slam gate", read, Store.at(store), steps, running, progress) as trials:
+        with open_suite("slam gate", read, options, steps, progress) as trials:
             pinned = _baselines(trials)
             cases = _decide(trials, pinned)
             verdict, notes = overall([case.verdict for case in cases]), trials.notes + _changed_inputs(trials, pinned)
@@ -156,7 +157,7 @@ def slam_gate(
                 f"Baseline {read.baseline}: {old_builds}",
             ]
             _write(trials.report, verdict, cases, remarks + notes)
-            steps.run("plot", trials.plot)
+            steps.run("plot", trials.plot_all)
             trials.run.log_metrics(Counter(f"baseline.{case.baseline_run}" for case in cases))
             metrics = trials.finish(verdict)
         steps.summarise({f"{case.sequence} ({case.variant})": f"{case.verdict}: {case.reason}" for case in cases})
@@ -166,11 +167,9 @@ def slam_gate(
 
     try:
         read = Suite.read(locate(suite), {})
-        return orchestrate(
-            "slam-gate", read.model_dump(exclude={"command"}), flow, prefect=running.get("prefect", False)
-        )
+        return orchestrate("slam-gate", read.model_dump(exclude={"command"}), flow, prefect=options.prefect)
     except TapetumError as error:
-        if report := running.get("report"):  # or CI would show the last run's result
+        if report := options.report:  # or CI would show the last run's result
             with suppress(TapetumError):
                 _write(locate(report), "broken set-up", [], [str(error)], str(error))
         raise SetupError(str(error)) from error

@@ -1,7 +1,6 @@
 """`tapetum train enhancer` and `train descriptor`."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -11,15 +10,16 @@ from ..ops.enhance.models import find_model
 from ..ops.errors import InputError
 from ..ops.index.truth import Truth
 from ..ops.named_weights import read_header
+from ..ops.options import Device, ExecutorName, TransformOptions
 from ..ops.storage import PathLike, locate
 from ..ops.training.course import Course
 from ..ops.training.descriptor import DescriptorCourse
 from ..ops.training.enhancer import EnhancerCourse
 from ..ops.training.two_stage_recipe import Regime
-from ..tasks.job import Device, Executor, Progress, Settings, no_progress
 from ..tasks.run import recorded_run
-from ..tasks.training_worker import train_on_ray
-from .orchestration import Steps, orchestrate
+from ..tasks.steps import Progress, Steps, no_progress
+from ..tasks.training_worker import train
+from .orchestration import orchestrate
 
 _STEPS = {"compact": 16_000, "two-stage": 14_000, "resem": 5_500}  # the paper's 1,000 epochs of 914 images are 14,000
 _MOST_PLACES = 20_000
@@ -29,7 +29,7 @@ class Running(TypedDict, total=False):
     """The keyword arguments that every training shares."""
 
     device: Device
-    executor: Executor
+    executor: ExecutorName
     prefect: bool
     overwrite: bool
     store: PathLike | None
@@ -58,22 +58,21 @@ def _train(
     progress: Progress = no_progress,
     **options: Any,
 ) -> TrainingResult:
-    file, records, settings = locate(output), Store.at(store), Settings(**options)
+    file, records, settings = locate(output), Store.at(store), TransformOptions.of(**options)
     if course.steps < 1 or course.seed < 0:
         raise InputError("--steps must be 1 or more, and --seed 0 or more")
     if not file.name.endswith(".safetensors"):
         raise InputError(f"{file}: weights are written as safetensors; end the name in .safetensors")
     if file.stat() and not settings.overwrite:
         raise InputError(f"{file}: the file exists; choose another name, or pass --overwrite")
-    on_ray = settings.executor == "ray" or (settings.executor == "auto" and bool(os.environ.get("RAY_ADDRESS")))
     columns: dict[str, Any] = {"source": str(course.source), "output": str(file), "model": course.recipe}
     described = course.settings()
 
     def flow(steps: Steps) -> TrainingResult:
         with recorded_run(records, f"train {kind}", described, flow_run_id=steps.flow_run_id, **columns) as run:
             samples = records.location / "training" / run.id
-            job = settings.device, samples.parent / "checkpoints", samples, progress
-            outcome = steps.run("train", lambda: train_on_ray(course, *job) if on_ray else course.run(*job), retry=True)
+            job = course, settings, samples.parent / "checkpoints", samples, progress
+            outcome, executor = steps.run("train", lambda: train(*job), retry=True)
             records.keep_weights(outcome.weights)  # first, so that an unwritable output does not lose the work
             sha256, training = hashlib.sha256(outcome.weights).hexdigest(), read_header(outcome.weights)["training"]
             run.log_metrics({f"loss.{name}": loss for name, loss in training["losses"].items()})
@@ -84,7 +83,7 @@ def _train(
                 weights_sha256=sha256,
                 source_version=training["photographs_sha256"][:16],
                 output_version=sha256[:16],
-                executor="ray" if on_ray else "local",
+                executor=executor,
             )
             outcome.checkpoint.delete()
         steps.summarise({"run": run.id, "weights": str(file), **training["losses"]})

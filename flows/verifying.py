@@ -10,7 +10,7 @@ from ..catalog.tables import Catalog
 from ..ops.errors import InputError
 from ..ops.storage import PathLike, locate
 from ..ops.threads import Threads, usable_cores
-from ..tasks.job import Progress, no_progress
+from ..tasks.steps import Progress, no_progress
 
 
 @dataclass(frozen=True)

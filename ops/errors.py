@@ -18,6 +18,22 @@ class InputError(TapetumError):
     exit_code = 2
 
 
+class UnknownOptionError(InputError, TypeError):
+    """A function was given a keyword that it does not take."""
+
+
+class RecordingError(InputError):
+    """A recording cannot be read or written as it is. No other type of error is ever held against one."""
+
+
+class AccessError(InputError):
+    """Storage refused a file. That says nothing of what the file holds."""
+
+
+class ChangedError(TapetumError):
+    """A recording changed while it was read."""
+
+
 class MissingFileError(TapetumError):
     """A file or object is not there."""
 

@@ -1,15 +1,14 @@
 """What a worker does to frames between decoding and encoding."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .codecs.picture import Picture
+from .options import Denoise
 from .sensor.develop import Developed
 from .sensor.levels import StreamClues
-
-Denoise = Literal["auto", "on", "off"]
 
 
 class Subject(NamedTuple):

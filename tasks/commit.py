@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..catalog.ledger import sha256_of
 from ..catalog.manifests import Manifests, Record
+from ..ops.errors import InputError
 from ..ops.sinks.sink import Output, Tally
 from ..ops.storage import Location
 from ..ops.threads import Threads
@@ -30,7 +32,7 @@ class Commit:
 
     def __init__(self, target: Target, threads: Threads) -> None:
         self._target, self._threads = target, threads
-        self._group: list[tuple[Record, bytes]] = []
+        self._group: list[tuple[Output, Record, bytes]] = []
         self._intents: list[Location] = []
         self._records: list[Record] = []
 
@@ -56,18 +58,27 @@ class Commit:
         if data is None:
             self._records.append(self._record(output, None, 0, tally)._replace(version=""))
             return
-        self._group.append((self._record(output, hashlib.sha256(data).hexdigest(), len(data), tally), data))
-        if len(self._group) >= _GROUP_FILES or sum(record.size for record, _ in self._group) >= _GROUP_BYTES:
+        self._group.append((output, self._record(output, hashlib.sha256(data).hexdigest(), len(data), tally), data))
+        if len(self._group) >= _GROUP_FILES or sum(record.size for _, record, _ in self._group) >= _GROUP_BYTES:
             self._flush()
 
+    def _check_unedited(self, output: Output, record: Record) -> None:
+        """The user may have saved a file here since the run was planned. An earlier try of this job may have, too."""
+        file = self._target.destination / output.name
+        if output.replaces is None or (found := file.stat()) is None or found[1:] == output.replaces[1:]:
+            return
+        if sha256_of(file) != record.sha256:
+            raise InputError(f"{file}: this file was saved while the run was at work; move it, or pass --overwrite")
+
     def _flush(self) -> None:
-        def write(pending: tuple[Record, bytes]) -> Record:
-            record, data = pending
+        def write(pending: tuple[Output, Record, bytes]) -> Record:
+            output, record, data = pending
+            self._check_unedited(output, record)
             return record._replace(version=(self._target.destination / record.name).write(data).version)
 
         if group := self._group:
             self._group = []
-            self._intents.append(self._target.manifests.write((record for record, _ in group), "intent"))
+            self._intents.append(self._target.manifests.write((record for _, record, _ in group), "intent"))
             remote = self._target.destination.remote
             self._records += self._threads.wait(write, group) if remote else map(write, group)
 
@@ -80,6 +91,7 @@ class Commit:
                 sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
             record = self._record(output, sha256, path.stat().st_size, tally)
             self._intents.append(self._target.manifests.write([record], "intent"))
+            self._check_unedited(output, record)
             self._records.append(record._replace(version=file.adopt(path).version))
 
     def close(self) -> list[Record]:

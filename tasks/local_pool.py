@@ -8,7 +8,7 @@ from typing import Any
 
 import cv2
 
-from .pool import Hire, Job, Pool, Worker
+from .pool import Job, Pool, Worker, WorkerFactory
 
 
 class _LocalPool:
@@ -35,9 +35,9 @@ class _LocalPool:
     def describe(self) -> list[dict[str, Any]]:
         return [worker.describe() for worker, _ in self._workers]
 
-    def rehire(self, hire: Hire) -> None:
+    def restart(self, factory: WorkerFactory) -> None:
         self.close()
-        self._workers = [(hire(cores), []) for cores in self._cores]
+        self._workers = [(factory(cores), []) for cores in self._cores]
 
     def close(self) -> None:
         for worker, _ in self._workers:
@@ -46,7 +46,7 @@ class _LocalPool:
 
 
 @contextmanager
-def local_pool(hire: Hire, cores: Sequence[int], lanes: int) -> Iterator[Pool]:
+def local_pool(factory: WorkerFactory, cores: Sequence[int], lanes: int) -> Iterator[Pool]:
     """A worker for each number of `cores`, running `lanes` jobs at once.
 
     The calling program gets its torch and OpenCV thread settings back afterwards.
@@ -54,7 +54,7 @@ def local_pool(hire: Hire, cores: Sequence[int], lanes: int) -> Iterator[Pool]:
     opencv_threads = cv2.getNumThreads()
     with ThreadPoolExecutor(len(cores) * lanes, "job") as threads:
         pool = _LocalPool(cores, lanes, threads)
-        pool.rehire(hire)
+        pool.restart(factory)
         torch = sys.modules.get("torch")
         torch_threads = torch and torch.get_num_threads()
         try:

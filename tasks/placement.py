@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .job import Settings
+from ..ops.options import RunOptions
 from .ray_pool import Resources, Share
 
 CORES_A_TRIAL = 2  # tracking and mapping run side by side, and a starved mapper changes the result
@@ -28,12 +28,12 @@ def fill(nodes: Sequence[Resources], device: str) -> list[Share]:
     return actors or [_share(1)] * max(1, sum(int(node.get("CPU", 0)) for node in nodes))
 
 
-def for_shards(nodes: Sequence[Resources], private: bool, settings: Settings, shards: int) -> list[Share]:
+def for_shards(nodes: Sequence[Resources], private: bool, options: RunOptions, shards: int) -> list[Share]:
     """More `workers` than fit are asked for all the same, which is what makes an autoscaler add nodes."""
-    shares = fill(nodes, settings.device)
-    if private and not shares[0][0]["num_gpus"] and shards < len(shares) and not settings.workers:
+    shares = fill(nodes, options.device)
+    if private and not shares[0][0]["num_gpus"] and shards < len(shares) and not options.workers:
         shares = [_share(len(shares) // shards)] * shards
-    return [shares[number % len(shares)] for number in range(min(shards, settings.workers or len(shares)))]
+    return [shares[number % len(shares)] for number in range(min(shards, options.workers or len(shares)))]
 
 
 def for_trials(nodes: Sequence[Resources], workers: int | None, trials: int) -> list[Share]:

@@ -28,7 +28,7 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
 
-Hire = Callable[[int], Worker]
+WorkerFactory = Callable[[int], Worker]
 """Makes a worker that owns so many cores. Picklable."""
 
 
@@ -54,7 +54,7 @@ class Pool(Protocol):
         """Where each worker ran, and on what."""
         ...
 
-    def rehire(self, hire: Hire) -> None:
+    def restart(self, factory: WorkerFactory) -> None:
         """Replace the workers, which must be idle."""
         ...
 
@@ -68,8 +68,11 @@ class _Attempt:
     not_before: float = 0
 
 
-class Crew:
-    """A job whose worker died is next given one to itself. That tells a lost node from a job that kills."""
+class Dispatcher:
+    """Sends jobs to a pool, and does all the retrying.
+
+    A job whose worker died is next given one to itself. That tells a lost node from a job that kills.
+    """
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool

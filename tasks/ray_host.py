@@ -10,7 +10,7 @@ from typing import Any
 
 from ..ops.errors import InputError
 from ..ops.release import VERSION
-from .pool import Hire, Worker, WorkerLostError
+from .pool import Worker, WorkerFactory, WorkerLostError
 
 _FORWARDED = (
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_DEFAULT_REGION", "AWS_REGION"),
@@ -26,7 +26,7 @@ def _aws_settings() -> dict[str, str]:
 class Setup:
     """Sent through the object store: unlike a runtime environment, it is neither logged nor displayed."""
 
-    hire: Hire
+    factory: WorkerFactory
     probes: list[Path]  # files that a worker must see if it shares the driver's disks
     aws: dict[str, str] = field(default_factory=_aws_settings, repr=False)
 
@@ -34,7 +34,7 @@ class Setup:
         if unseen := [probe.parent for probe in self.probes if not probe.exists()]:
             raise InputError(f"{unseen[0]}: the cluster's workers cannot see this; use S3 or a shared mount")
         os.environ.update(self.aws)
-        return self.hire(cores)
+        return self.factory(cores)
 
 
 def host_class() -> type:

@@ -12,9 +12,8 @@ from typing import Any
 
 from ..ops.errors import TapetumError
 from ..ops.storage import Location
-from .pool import Hire, Job, Pool, WorkerLostError
+from .pool import Job, Pool, WorkerFactory, WorkerLostError
 from .ray_host import Setup, answer, host_class, start
-from .ray_session import ray_session
 
 START_SECONDS = 900  # time for an autoscaler to bring a node
 Resources = dict[str, float]
@@ -62,8 +61,8 @@ class _RayPool:
         self._staffed = time.monotonic()
         self._failed_starts = 0
 
-    def rehire(self, hire: Hire) -> None:
-        self._setup = self._ray.put(pickle.dumps(Setup(hire, self._probes)))
+    def restart(self, factory: WorkerFactory) -> None:
+        self._setup = self._ray.put(pickle.dumps(Setup(factory, self._probes)))
         for number, actor in enumerate(self._actors):
             if actor.starting.done():
                 actor.starting = start(actor.handle, self._setup, actor.share[1])
@@ -150,26 +149,25 @@ def _died(starting: Future[Any]) -> bool:
 
 @contextmanager
 def ray_pool(
-    place: Callable[[list[Resources], bool], tuple[Hire, Sequence[Share]]],
+    place: Callable[[list[Resources]], tuple[WorkerFactory, Sequence[Share]]],
     *,
     lanes: int,
     stall: float,
     folders: Sequence[Location] = (),
 ) -> Iterator[Pool]:
-    """`place` is told the nodes' resources and whether the cluster is private. Workers must see `folders`."""
+    """Within a Ray session. `place` is told the nodes' resources. Workers must see `folders`."""
     with ExitStack() as stack:
-        private = stack.enter_context(ray_session())
         import ray
 
         probes = []
         for folder in folders:
-            if not (private or folder.remote):
+            if not folder.remote:
                 probes.append(stack.enter_context((folder / "probe").scratch()))
                 probes[-1].touch()
-        hire, shares = place([node["Resources"] for node in ray.nodes() if node["Alive"]], private)
+        factory, shares = place([node["Resources"] for node in ray.nodes() if node["Alive"]])
         pool = _RayPool(ray, lanes, stall, probes)
         stack.callback(pool.close)
-        pool.rehire(hire)
+        pool.restart(factory)
         for share in shares:
             pool.grow(share)
         yield pool

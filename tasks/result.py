@@ -1,17 +1,17 @@
-"""What a frame-processing run came to, and its entry in the catalog."""
+"""What a pipeline's run came to, and its entry in the catalog."""
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..ops.keys import digest
 from ..ops.sensor.notes import COUNTS, sensor_notes
+from ..ops.sinks.sink import Tally
 from ..ops.sources import Source
 from ..ops.storage import Location
-from .dispatch import Execution
-from .job import Settings
-from .plan import Plan
+from .pipeline import Pipeline
 from .run import Run
+from .stage import Work
 
 if TYPE_CHECKING:
     from ..ops.index.versions import Version
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Frames:
+    """The frames of the chosen cameras. The total is the sum of the rest."""
+
     total: int
     written: int
     reused: int
@@ -27,12 +29,16 @@ class Frames:
 
 @dataclass(frozen=True)
 class Rejected:
+    """A frame that could not be used."""
+
     name: str
     reason: str
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """What `enhance`, `darken` or `index build` came to."""
+
     run_id: str
     status: str  # "done", or "partial" if a recording is damaged or rejects are over the budget
     output: str
@@ -45,23 +51,12 @@ class RunResult:
     metrics: dict[str, float]
 
 
-def run_metrics(execution: Execution, written: int, seconds: float) -> dict[str, float]:
-    sums = execution.sums
-    metrics = {name: value for name, value in sums.items() if name.startswith("seconds.")}
-    metrics |= {"seconds.total": seconds, "frames_per_second": written / seconds, "retries": sums["retries"]}
-    if sums["treated"]:
-        metrics |= {f"brightness.{when}": sums[when] / sums["treated"] for when in ("before", "after")}
-        metrics |= {name: sums[name] for name in ("unchanged", "merged")}
-        metrics |= {name: count for name, count in sums.items() if name.startswith(COUNTS)}
-    return metrics
-
-
 def dataset_read(source: Source, frames: int) -> dict[str, Any]:
     return {
         "uri": str(source.location),
         "version": source.version,
         "role": "input",
-        "kind": ", ".join(sorted({recording.kind for recording in source.recordings})),
+        "kind": source.kind,
         "files": len(source.files),
         "bytes": sum(file.size for file in source.files),
         "frames": frames,
@@ -74,43 +69,55 @@ def index_made(index: Location, version: "Version") -> dict[str, Any]:
     return made | {"files": len(files), "bytes": sum(file.size for file in files), "frames": version.rows}
 
 
-def record_result(run: Run, plan: Plan, execution: Execution, settings: Settings, output: Location) -> RunResult:
-    records = [plan.records[name] for name in plan.outputs]
-    tally = plan.tally()
-    damage = tally.damage
-    frames = Frames(tally.frames + len(tally.rejects), tally.frames - plan.reused, plan.reused, len(tally.rejects))
-    status = "partial" if damage or frames.rejected > settings.budget(frames.total) else "done"
-    metrics = run_metrics(execution, frames.written, run.seconds)
-
-    source, files = plan.source, [record for record in records if record.sha256]
-    read = dataset_read(source, frames.total)
-    made = {
-        "uri": str(output),
-        "version": digest(sorted((record.name, record.sha256) for record in files))[:16],
-        "role": "output",
-        "kind": read["kind"] if settings.layout == "same" else settings.layout,
-        "files": len(files),
-        "bytes": sum(record.size for record in files),
-        "frames": tally.frames,
-    }
-    run.log("datasets", [read, made])
-    run.log("rejects", [{"source": read["uri"], **reject._asdict()} for reject in tally.rejects])
-    run.log_samples(execution.samples)
+def finish_run(
+    run: Run, pipeline: Pipeline, status: str, frames: Frames, metrics: dict[str, float], **columns: Any
+) -> dict[str, float]:
+    """The last writes of every run that had a pipeline. Gives its metrics."""
+    executor, sums = pipeline.executor, pipeline.sums
+    executor.release()
+    metrics = metrics | {name: value for name, value in sums.items() if name.startswith(("seconds.", *COUNTS))}
+    metrics |= {"seconds.total": run.seconds, "frames_per_second": frames.written / run.seconds}
+    metrics["retries"] = executor.retries
+    if sums["treated"]:
+        metrics |= {f"brightness.{when}": sums[when] / sums["treated"] for when in ("before", "after")}
+        metrics |= {name: sums[name] for name in ("unchanged", "merged")}
+    run.log_samples(pipeline.samples)
     run.log_metrics(metrics)
-    run.finish(
-        status,
-        source_version=read["version"],
-        output_version=made["version"],
-        executor=execution.executor,
-        workers=json.dumps(execution.workers),
-        copied=tally.copied,
-        error="; ".join(damage) or None,
-        **vars(frames),
-    )
-    rejects = [Rejected(*reject) for reject in tally.rejects]
-    notes = sensor_notes(metrics) + plan.notes
-    if outdated := sum(record.frames for record in plan.outdated()):
-        notes.append(f"{outdated} frames are from an earlier release's algorithm; --upgrade redoes them")
+    run.finish(status, executor=executor.name, workers=json.dumps(executor.workers), **vars(frames), **columns)
+    return metrics
+
+
+def _tally(works: Iterable[Work], stage: str) -> Tally:
+    """A recording that could not even be surveyed counts as damage."""
+    total = Tally()
+    for work in works:
+        total.add(Tally(damage=[str(work.fault)]) if work.fault else work.results[stage].tally)
+    return total
+
+
+def record_sources(
+    run: Run,
+    pipeline: Pipeline,
+    stage: str,
+    sources: Sequence[tuple[Source, Sequence[Work]]],
+    made: dict[str, Any],
+    **columns: Any,
+) -> RunResult:
+    """Finish a run of one stage over whole sources. `made` is its output's row among the data sets."""
+    total, datasets, works = Tally(), [], [work for _, own in sources for work in own]
+    for source, own in sources:
+        total.add(tally := _tally(own, stage))
+        datasets.append(dataset_read(source, tally.frames + len(tally.rejects)))
+        run.log("rejects", [{"source": str(source.location), **reject._asdict()} for reject in tally.rejects])
+    run.log("datasets", [*datasets, {"role": "output", "frames": total.frames} | made])
+    written = sum(work.results[stage].written for work in works if not work.fault)
+    frames = Frames(total.frames + len(total.rejects), written, total.frames - written, len(total.rejects))
+    damage = list(dict.fromkeys(total.damage))
+    status = "partial" if damage or frames.rejected > pipeline.options.budget(frames.total) else "done"
+    columns |= {"source_version": datasets[0]["version"], "output_version": made["version"], "copied": total.copied}
+    metrics = finish_run(run, pipeline, status, frames, {}, error="; ".join(damage) or None, **columns)
+    notes = sensor_notes(metrics) + [note for work in works if work.survey for note in work.survey.notes]
+    rejects = [Rejected(*reject) for reject in total.rejects]
     return RunResult(
-        run.id, status, str(output), frames, tally.copied, rejects, damage, notes, execution.executor, metrics
+        run.id, status, made["uri"], frames, total.copied, rejects, damage, notes, pipeline.executor.name, metrics
     )

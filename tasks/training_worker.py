@@ -3,17 +3,20 @@
 from operator import methodcaller
 from typing import Any
 
+from ..ops.options import RunOptions
 from ..ops.storage import Location
 from ..ops.training.course import Course, Outcome
-from .job import Progress
+from .executor import Executor, WorkerSpec
 from .placement import for_training
-from .pool import Crew, Job
-from .ray_pool import ray_pool
+from .pool import Job
+from .steps import Progress
 
-_STALL_SECONDS = 4 * 3600  # loading and preparing the footage show no steps
+_STALL_MINUTES = 240  # loading and preparing the footage show no steps
 
 
 class TrainingWorker:
+    """Runs one training at a time, and counts its steps."""
+
     def __init__(self, cores: int) -> None:
         self._cores = cores
         self._steps = 0
@@ -37,13 +40,22 @@ class TrainingWorker:
         pass
 
 
-def train_on_ray(course: Course, device: str, checkpoints: Location, samples: Location, progress: Progress) -> Outcome:
-    job = Job(str(course.source), methodcaller("run", course, device, checkpoints, samples))
-    with ray_pool(
-        lambda nodes, _: (TrainingWorker, for_training(nodes, device)),
-        lanes=1,
-        stall=_STALL_SECONDS,
-        folders=[checkpoints],
-    ) as pool:
-        [(_, outcome)] = Crew(pool).run([(None, job)], lambda: progress("steps", pool.progress(), 0))
-        return outcome.result()
+def train(
+    course: Course, options: RunOptions, checkpoints: Location, samples: Location, progress: Progress
+) -> tuple[Outcome, str]:
+    """Also gives the executor's name."""
+    with Executor(options.model_copy(update={"stall_minutes": _STALL_MINUTES})) as executor:
+        executor.choose("trainings", 1)
+        if executor.name == "local":  # in the caller's own thread, where Ctrl-C reaches it
+            return course.run(options.device, checkpoints, samples, progress), executor.name
+        spec = WorkerSpec(
+            "trainings",
+            lambda _: TrainingWorker,
+            lambda nodes, _: for_training(nodes, options.device),
+            [],
+            folders=[checkpoints],
+        )
+        job = Job(str(course.source), methodcaller("run", course, options.device, checkpoints, samples))
+        workers = executor.dispatcher(spec)
+        [(_, outcome)] = workers.run([(None, job)], lambda: progress("steps", workers.pool.progress(), 0))
+        return outcome.result(), executor.name

@@ -11,8 +11,9 @@ from ..ops.enhance.exposure import FRAMES, MEAN, STEP, strength
 from ..ops.enhance.smoothing import smooth
 from ..ops.enhance.temporal import MOST, merge
 from ..ops.frame import Frame
+from ..ops.options import Denoise
 from ..ops.sinks.sink import Item
-from ..ops.treatment import Denoise, Subject
+from ..ops.treatment import Subject
 
 
 class Surrounded(NamedTuple):

@@ -22,11 +22,12 @@ from ..ops.describe.thinning import Thinner, glimpse
 from ..ops.enhance.exposure import FRAMES, is_blank
 from ..ops.errors import BadFrameError
 from ..ops.metrics.samples import Sampler, brightness
+from ..ops.options import Denoise
 from ..ops.sensor.stream import ClueReader
 from ..ops.sinks.sink import Item, Part
 from ..ops.sources.recording import Packet
 from ..ops.threads import Threads
-from ..ops.treatment import Denoise, Engine, Subject, Treatment
+from ..ops.treatment import Engine, Subject, Treatment
 from .commit import Commit
 from .shard import Shard, ShardResult
 from .window import Surrounded, Window

@@ -4,17 +4,18 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 
 from ..codecs.picture import Picture
 from ..errors import InputError
+from ..options import Denoise, Scene
 from ..sensor.develop import Developed, written_white
 from ..sensor.levels import StreamClues, stretched, white_level
 from ..simulation.camera import FULL_WELL, GAMMA, READ_NOISE
-from ..simulation.scenes import Scene, film
-from ..treatment import Denoise, Subject
+from ..simulation.scenes import film
+from ..treatment import Subject
 from .exposure import measure
 
 
@@ -47,8 +48,6 @@ class Darkening:
 
     @classmethod
     def parse(cls, exposure: str | float | Fraction, seed: int, scene: Scene = "even") -> Self:
-        if scene not in get_args(Scene):
-            raise InputError(f"--scene {scene}: unknown; choose {', '.join(get_args(Scene))}")
         try:
             fraction = Fraction(str(exposure).replace(" ", "")[:24] if "e" not in str(exposure) else float(exposure))
         except (ValueError, ZeroDivisionError, OverflowError):

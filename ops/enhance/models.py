@@ -2,15 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from ..codecs.picture import Picture
 from ..errors import InputError
 from ..named_weights import find_weights, read_header
-from ..sensor.develop import Developed, Sensor
+from ..options import Denoise, EnhancerOptions, SensorOptions
+from ..sensor.develop import Developed, develop
 from ..sensor.levels import StreamClues
 from ..storage import PathLike
-from ..treatment import Denoise, Engine
+from ..treatment import Engine
 from .brightness import Aim
 
 if TYPE_CHECKING:
@@ -18,11 +19,9 @@ if TYPE_CHECKING:
 
 # Raise this whenever the same input, weights and settings would give other pixels.
 ALGORITHM_VERSION = 2
-DEFAULT_MODEL = "compact"
 _ALIASES = {"fast": "compact"}  # the quickest network that denoises
 WEIGHTLESS = ("tone-map", "clahe")
 SHIPPED = ("compact", "two-stage", "resem")
-DIMMEST, BRIGHTEST = 0.1, 0.8
 
 
 @dataclass(frozen=True)
@@ -33,19 +32,11 @@ class Model:
     weights: bytes | None = field(default=None, repr=False)
     denoise: Denoise = "off"
     brightness: float | None = None
-    sensor: Sensor = field(default_factory=Sensor)
+    sensor: SensorOptions = field(default_factory=SensorOptions)
     lossless = False
     temporal = True
     wants_depth = False
     algorithm = ALGORITHM_VERSION
-
-    def __post_init__(self) -> None:
-        if self.brightness is None:
-            return
-        if not DIMMEST <= self.brightness <= BRIGHTEST:
-            raise InputError(f"--brightness {self.brightness:g}: give a mean from {DIMMEST} to {BRIGHTEST} of white")
-        if not _has(self.weights, "local"):
-            raise InputError(f"--brightness: {self.name} sets its own; use compact, or weights trained from it")
 
     @property
     def sha256(self) -> str | None:
@@ -54,10 +45,15 @@ class Model:
     def identity(self) -> dict[str, Any]:
         merging = {} if self.denoise == "off" else {"temporal": self.denoise}
         chosen = {} if self.brightness is None else {"brightness": self.brightness}
-        return {"enhance": 1, "model": self.sha256 or self.name} | merging | chosen | self.sensor.said()
+        return (
+            {"enhance": 1, "model": self.sha256 or self.name}
+            | merging
+            | chosen
+            | self.sensor.model_dump(exclude_defaults=True)
+        )
 
     def develop(self, picture: Picture, others: StreamClues = tuple) -> Developed:
-        return self.sensor.develop(picture, others)
+        return develop(picture, self.sensor, others)
 
     def network(self) -> "Network":
         """The torch module that maps frames and their exposures to frames."""
@@ -94,14 +90,16 @@ def _has(weights: bytes | None, part: str) -> bool:
         return False
 
 
-def with_weights(name: str, weights: bytes | None, temporal: Denoise) -> Model:
+def with_weights(name: str, weights: bytes | None, options: EnhancerOptions | None = None) -> Model:
     """Only a model that was trained on merged frames gets them unasked."""
-    return Model(name, weights, "off" if temporal == "auto" and not _has(weights, "merges") else temporal)
+    options = options or EnhancerOptions()
+    if options.brightness and not _has(weights, "local"):
+        raise InputError(f"--brightness: {name} sets its own; use today's compact, or weights trained from it")
+    denoise = "off" if options.temporal == "auto" and not _has(weights, "merges") else options.temporal
+    return Model(name, weights, denoise, options.brightness, options.part(SensorOptions))
 
 
-def find_model(model: PathLike, temporal: Denoise = "auto") -> Model:
+def find_model(model: PathLike, options: EnhancerOptions | None = None) -> Model:
     """A model by its name, or from a weights file."""
-    if temporal not in get_args(Denoise):
-        raise InputError(f"temporal {temporal!r}: unknown; choose {', '.join(get_args(Denoise))}")
     model = _ALIASES.get(model.lower(), model) if isinstance(model, str) else model
-    return with_weights(*find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS), temporal)
+    return with_weights(*find_weights(model, __package__ or "", SHIPPED, WEIGHTLESS), options)

@@ -32,7 +32,7 @@ def parse_memory(memory: str | float) -> int:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ModelChoice:
     """The models that a user named. What is left out is the index's own, or for a new index the default."""
 
     descriptor: PathLike | None = None
@@ -62,12 +62,11 @@ class Wishes:
                 else f"{index}: its frames have no local features; build a new index for them"
             )
 
-    def create(self, index: Location, run_id: str) -> Version:
-        """The empty first version. If another builder made one first, that one."""
+    def create(self, index: Location, run_id: str) -> None:
+        """Publish the empty first version. If another builder made one first, that one must suit."""
         descriptor = find_descriptor(self.descriptor or DEFAULT_DESCRIPTOR)
         create_index(index, run_id, descriptor, self._enhancer(), local_features=self.local_features is not False)
-        self.check(index, (version := latest(index)).models)
-        return version
+        self.check(index, latest(index).models)
 
 
 def create_index(

@@ -62,13 +62,13 @@ class Reviser:
     settings: dict[str, Any] = field(default_factory=dict)  # fields of the version to change
     _written: dict[Any, Segment] = field(default_factory=dict)
 
-    def revise(self, *, drop: Sequence[str] = (), compact: bool = False) -> Version:
-        """Publish what is pending, less the inputs at or below `drop`. With nothing to change, the latest version."""
+    def revise(self, *, drop: Sequence[str] = (), drop_files: Sequence[str] = (), compact: bool = False) -> Version:
+        """Publish what is pending, less `drop_files` and the inputs at or below `drop`. Returns the latest version."""
         for attempt in range(_TRIES):
             base, pending = latest(self.index), Batch.pending(self.index)
             try:
                 list(self.threads.wait(lambda batch: batch.receipts, pending))
-                draft = self._draft(base.model_copy(update=self.settings), pending, drop, compact)
+                draft = self._draft(base.model_copy(update=self.settings), pending, drop, drop_files, compact)
             except MissingFileError:  # another builder may have published these parts, and cleared them away
                 left = {batch.receipts_name for batch in Batch.pending(self.index)}
                 if any(batch.receipts_name not in left for batch in pending) or latest(self.index) != base:
@@ -85,11 +85,14 @@ class Reviser:
         for name in (batch.receipts_name, batch.frames_name, batch.frames_name.replace(".parquet", ".final")):
             (self.index / name).delete()
 
-    def _draft(self, base: Version, pending: list[Batch], drop: Sequence[str], compact: bool) -> Version:
+    def _draft(
+        self, base: Version, pending: list[Batch], drop: Sequence[str], drop_files: Sequence[str], compact: bool
+    ) -> Version:
         published = [Batch.of(self.index, segment) for segment in base.segments]
         admit(published, pending)
-        for batch in [*published, *pending] if drop else []:
-            batch.kill(under(batch.receipts["file"], drop))
+        for batch in [*published, *pending] if drop or drop_files else []:
+            named = pc.is_in(batch.receipts["file"], pa.array(drop_files, pa.string())).to_numpy()  # pyright: ignore
+            batch.kill(named | under(batch.receipts["file"], drop))
         published = [batch for batch in published if not batch.changed or batch.live.any()]
         # In the inputs' order, not the order in which workers happened to finish: a fit samples its frames by position.
         pending = sorted((batch for batch in pending if batch.live.any()), key=_origin)

@@ -8,62 +8,50 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from ..describe.models import DEFAULT_DESCRIPTOR, DEFAULT_ENHANCER
-from ..enhance.models import BRIGHTEST, DEFAULT_MODEL, DIMMEST
-from ..sensor.develop import Bayer
-from ..settings_file import Strict, anchored, listed, lowered, nearest, read_toml
-from ..slam.suite import EngineSpec, Viewing
+from ..options import (
+    AnyCase,
+    EngineOptions,
+    EnhancerOptions,
+    ExecutorName,
+    IndexOptions,
+    RunOptions,
+    TopicOptions,
+    ViewOptions,
+)
+from ..settings_file import anchored, read_toml
+from ..slam.suite import anchors
 from ..storage import Location
-from ..treatment import Denoise
+from ..strict import listed, nearest
 
 MANUAL = "docs/schedules.md"
-Variant = Annotated[Literal["raw", "enhanced"], BeforeValidator(lowered)]
+Variant = Annotated[Literal["raw", "enhanced"], AnyCase]
 
 
-class EnhanceTable(Strict):
-    model: str = Field(default=DEFAULT_MODEL, min_length=1)
-    temporal: Annotated[Denoise, BeforeValidator(lowered)] = "auto"
-    brightness: float | None = Field(default=None, ge=DIMMEST, le=BRIGHTEST)
-    bit_depth: int | None = Field(default=None, ge=8, le=16)
-    black_level: float | None = Field(default=None, ge=0)
-    bayer: Annotated[Bayer, BeforeValidator(lowered)] = "auto"
+class SlamTable(EngineOptions, ViewOptions):
+    """A schedule's [slam]."""
 
-
-class IndexTable(Strict):
-    descriptor: str = Field(default=DEFAULT_DESCRIPTOR, min_length=1)
-    model: str = Field(default=DEFAULT_ENHANCER, min_length=1)
-    local_features: bool = True
-    thin: bool = False
-    memory: str = "4GB"
-    poses: str | None = None
-    backbone: str | None = None
-
-
-class SlamTable(EngineSpec, Viewing):
     variants: Annotated[list[Variant], BeforeValidator(listed)] = []
     repeats: int = Field(default=3, ge=1, le=1000)
 
 
-class RunTable(Strict):
-    executor: Annotated[Literal["ray", "local"], BeforeValidator(lowered)] = "ray"
-    device: Annotated[Literal["auto", "cpu", "cuda"], BeforeValidator(lowered)] = "auto"
-    workers: int | None = Field(default=None, ge=1)
-    shard_frames: int | None = Field(default=None, ge=1)
-    max_rejected: Annotated[str, BeforeValidator(str)] = "0"
+class RunTable(RunOptions):
+    """A schedule's [run]."""
+
+    executor: Annotated[ExecutorName, AnyCase] = "ray"
     settle_minutes: float = Field(default=30, ge=0)
-    stall_minutes: float = Field(default=15, gt=0)
 
 
-class Config(Strict):
+class Config(TopicOptions):
+    """A schedule's file."""
+
     source: str = Field(min_length=1)
     output: str = Field(min_length=1)
     store: str | None = None
     name: str = Field(default="reprocess", pattern=r"^[^/%&><]+$")  # Prefect's rule for a deployment's name
-    topics: Annotated[list[str], BeforeValidator(listed)] = []
     schedule: str | None = None
     timezone: str = "UTC"
-    enhance: EnhanceTable | None = None
-    index: IndexTable | None = None
+    enhance: EnhancerOptions | None = None
+    index: IndexOptions | None = None
     slam: SlamTable | None = None
     run: RunTable = RunTable()
 
@@ -123,7 +111,7 @@ class Config(Strict):
                 {key: anchored(table[key], file) for key in ("model", "descriptor") if is_file(table.get(key))}
             )
         if config.slam:
-            values["slam"] |= config.slam.anchors(file)
+            values["slam"] |= anchors(config.slam, file)
         return cls.parsed(values, file, MANUAL)
 
 

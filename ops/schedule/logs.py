@@ -9,11 +9,10 @@ from functools import cached_property
 from ..errors import InputError
 from ..keys import digest
 from ..sources import find_recordings
+from ..sources.changes import ACTIVE
 from ..sources.folder import Folder
 from ..sources.recording import Recording
 from ..storage import LocalPath, Location
-
-ACTIVE = ".active"  # ends the name of a ROS 1 bag until its recorder closes it
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,6 @@ class Log:
     @property
     def size(self) -> int:
         return sum(file.size for file in self.recording.files)
-
-    def has_changed(self) -> bool:
-        """Since it was listed."""
-        files = self.recording.files
-        if len(files) == 1:
-            found = (self.recording.root / files[0].name).stat()
-            return found is None or found[1:] != files[0][1:]
-        folder = posixpath.commonpath([posixpath.dirname(file.name) for file in files])
-        found = {(posixpath.join(folder, entry.name), *entry[1:]) for entry in (self.recording.root / folder).walk()}
-        return not found.issuperset(files)
 
 
 def _split(recording: Recording) -> Iterator[Recording]:

@@ -5,15 +5,14 @@ Tapetum's own version is no part of it, and shipped weights are pinned: an upgra
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict
 
-from ..describe.models import Descriptor, find_descriptor, find_enhancer
+from ..describe.models import DEFAULT_DESCRIPTOR, DEFAULT_ENHANCER, Descriptor, find_descriptor, find_enhancer
 from ..enhance.models import Model, find_model, with_weights
 from ..keys import digest
-from ..sensor.develop import Bayer, Sensor
-from ..treatment import Denoise
+from ..options import EnhancerOptions
 from .config import Config, is_file
 
 
@@ -30,14 +29,11 @@ class Pinned(Frozen):
         return self.sha256 or self.name
 
 
-class Enhancing(Frozen):
-    model: Pinned
-    temporal: Denoise
+class Enhancing(EnhancerOptions):
+    """The [enhance] table, with its model pinned."""
+
+    model: Pinned  # pyright: ignore[reportIncompatibleVariableOverride, reportGeneralTypeIssues]
     topics: tuple[str, ...]
-    brightness: float | None = None
-    bit_depth: int | None = None
-    black_level: float | None = None
-    bayer: Bayer = "auto"
 
     @property
     def version(self) -> str:
@@ -104,9 +100,9 @@ class Shelf:
             stages["enhance"] = table.model_dump() | {"model": self._pin(table.model, find_model)}
         if table := config.index:
             stages["index"] = {
-                "descriptor": self._pin(table.descriptor, find_descriptor),
-                "model": self._pin(table.model, find_enhancer),
-                "local_features": table.local_features,
+                "descriptor": self._pin(table.descriptor or DEFAULT_DESCRIPTOR, find_descriptor),
+                "model": self._pin(table.model or DEFAULT_ENHANCER, find_enhancer),
+                "local_features": table.local_features is not False,
                 "poses": table.poses,
             }
         return Recipe.model_validate({name: {**stage, "topics": topics} for name, stage in stages.items()})
@@ -114,12 +110,8 @@ class Shelf:
     def _weights(self, pinned: Pinned) -> bytes | None:
         return None if pinned.sha256 is None else self.fresh.get(pinned.sha256) or self.stored(pinned.sha256)
 
-    def enhancer(self, pinned: Pinned, temporal: Denoise = "auto") -> Model:
-        return with_weights(pinned.name, self._weights(pinned), temporal)
-
-    def treatment(self, stage: Enhancing) -> Model:
-        sensor = Sensor(stage.bit_depth, stage.black_level, stage.bayer)
-        return replace(self.enhancer(stage.model, stage.temporal), brightness=stage.brightness, sensor=sensor)
+    def enhancer(self, pinned: Pinned, options: EnhancerOptions | None = None) -> Model:
+        return with_weights(pinned.name, self._weights(pinned), options)
 
     def descriptor(self, pinned: Pinned) -> Descriptor:
         return Descriptor(pinned.name, self._weights(pinned))

@@ -1,7 +1,6 @@
 """From a frame as its sensor gave it to one that a model can take, and back."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +8,12 @@ from ..codecs.image_file import writes_white
 from ..codecs.picture import Picture
 from ..codecs.raw import RawEncoding
 from ..enhance.exposure import BLACK, BLOCK, NOISE, STEP, STRUCTURE, block_means, grey, measure, sample_blocks
-from ..errors import InputError
+from ..errors import RecordingError
+from ..options import SensorOptions
 from .blankness import structure
 from .border import Border, find_border
 from .levels import StreamClues, black_level, stretched, white_level
 from .mosaic import bayer_pattern
-
-Bayer = Literal["auto", "off", "rggb", "bggr", "gbrg", "grbg"]
 
 
 def written_white(picture: Picture) -> int:
@@ -58,50 +56,31 @@ class Developed(NamedTuple):
         return counts
 
 
-@dataclass(frozen=True)
-class Sensor:
-    """What the user says of the sensor. What is not said is read from the file, or found from the frames."""
+def _white(picture: Picture, sensor: SensorOptions, others: StreamClues) -> int:
+    if sensor.bit_depth is None or picture.pixels.itemsize == 1:
+        return white_level(picture, others)
+    if (peak := int(picture.pixels.max())) >= 2**sensor.bit_depth:
+        raise RecordingError(f"--bit-depth {sensor.bit_depth}: a frame holds {peak}; give more bits, or leave it out")
+    return 2**sensor.bit_depth - 1
 
-    bit_depth: int | None = None
-    black_level: float | None = None  # in the frames' own code values
-    bayer: Bayer = "auto"
 
-    def __post_init__(self) -> None:
-        if self.bit_depth is not None and self.bit_depth not in range(8, 17):
-            raise InputError(f"--bit-depth {self.bit_depth}: give 8 to 16")
-        if self.black_level is not None and not 0 <= self.black_level < 2 ** ((self.bit_depth or 16) - 1):
-            raise InputError(f"--black-level {self.black_level:g}: give a code value from 0 to half of white")
-        if self.bayer not in get_args(Bayer):
-            raise InputError(f"--bayer {self.bayer}: unknown; choose {', '.join(get_args(Bayer))}")
+def develop(picture: Picture, sensor: SensorOptions, others: StreamClues = tuple) -> Developed:
+    white = _white(picture, sensor, others)
+    pixels = stored = stretched(picture.pixels, white)
+    pattern = None
+    if stored.ndim == 2 and sensor.bayer != "off" and min(stored.shape) > 2:
+        pattern = bayer_pattern(stored) if sensor.bayer == "auto" else sensor.bayer
+        pixels = RawEncoding(pattern, "").to_pixels(stored) if pattern else stored
 
-    def said(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if value not in (None, "auto")}
-
-    def _white(self, picture: Picture, others: StreamClues) -> int:
-        if self.bit_depth is None or picture.pixels.itemsize == 1:
-            return white_level(picture, others)
-        if (peak := int(picture.pixels.max())) >= 2**self.bit_depth:
-            raise InputError(f"--bit-depth {self.bit_depth}: a frame holds {peak}; give more bits, or leave it out")
-        return 2**self.bit_depth - 1
-
-    def develop(self, picture: Picture, others: StreamClues = tuple) -> Developed:
-        white = self._white(picture, others)
-        pixels = stored = stretched(picture.pixels, white)
-        pattern = None
-        if stored.ndim == 2 and self.bayer != "off" and min(stored.shape) > 2:
-            pattern = bayer_pattern(stored) if self.bayer == "auto" else self.bayer
-            pixels = RawEncoding(pattern, "").to_pixels(stored) if pattern else stored
-
-        blocks, full = sample_blocks(pixels), np.iinfo(pixels.dtype).max
-        means = block_means(grey(blocks.astype(np.float32)))
-        if border := find_border(means, full):
-            cells = blocks.reshape(len(means), BLOCK, -1, BLOCK, *blocks.shape[2:]).swapaxes(1, 2)
-            blocks = cells[~border.blocks].reshape(-1, BLOCK, *blocks.shape[2:])
-        if self.black_level is not None and self.black_level > white / 2:
-            raise InputError(f"--black-level {self.black_level:g}: white is {white} here; give the frames' own value")
-        black = black_level(blocks) if self.black_level is None else self.black_level / white
-        exposure = measure(pixels, blocks, black)
-        view, noise = None if border is None else ~border.blocks, float(exposure[NOISE] / exposure[STEP])
-        exposure[STRUCTURE] = structure(means, full, view, noise)
-        return Developed(stored, pixels, exposure, white, written_white(picture), pattern, border)
+    blocks, full = sample_blocks(pixels), np.iinfo(pixels.dtype).max
+    means = block_means(grey(blocks.astype(np.float32)))
+    if border := find_border(means, full):
+        cells = blocks.reshape(len(means), BLOCK, -1, BLOCK, *blocks.shape[2:]).swapaxes(1, 2)
+        blocks = cells[~border.blocks].reshape(-1, BLOCK, *blocks.shape[2:])
+    if sensor.black_level is not None and sensor.black_level > white / 2:
+        raise RecordingError(f"--black-level {sensor.black_level:g}: white is {white} here; give the frames' own value")
+    black = black_level(blocks) if sensor.black_level is None else sensor.black_level / white
+    exposure = measure(pixels, blocks, black)
+    view, noise = None if border is None else ~border.blocks, float(exposure[NOISE] / exposure[STEP])
+    exposure[STRUCTURE] = structure(means, full, view, noise)
+    return Developed(stored, pixels, exposure, white, written_white(picture), pattern, border)

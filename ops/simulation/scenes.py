@@ -1,15 +1,14 @@
 """The nights that `darken --scene` makes: each is a kind of light, and the kind of camera that is used in it."""
 
 from dataclasses import replace
-from typing import Literal
 
 import cv2
 import numpy as np
 
+from ..options import Scene
 from .camera import FULL_WELL, Camera, Response, auto_gain
 from .lighting import headlamp, street
 
-Scene = Literal["even", "street", "headlamp"]
 _MOST_GAIN = 16
 _RESPONSE = Response(toe=0.005, shoulder=0.5)
 # Each camera, and how much larger its sensor's frame is than the one that is kept.
@@ -32,7 +31,7 @@ def film(
     """A lit frame as it would be recorded in this scene, where the well-lit parts get `fraction` of its light."""
     (camera, scale), white = _CAMERAS[scene], np.iinfo(pixels.dtype).max
     enlarged = np.atleast_3d(cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC))
-    light = _RESPONSE.decode(np.arange(white + 1, dtype=np.float32) / white)[enlarged]
+    light = _RESPONSE.decode(np.arange(white + 1, dtype=np.float32) / white)[np.asarray(enlarged, np.intp)]
     light = (street(light, lamps, seconds) if scene == "street" else headlamp(light, lamps, depth)) * fraction
     gain = auto_gain(light, _MOST_GAIN)
     camera = replace(camera, electrons=FULL_WELL / gain, response=_RESPONSE)

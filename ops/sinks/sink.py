@@ -28,6 +28,10 @@ class Output(NamedTuple):
     blocks: Sequence[int] = ()
     frame: str | None = None  # if it holds just one
     parts: tuple["Output", ...] = ()
+    series: str | None = None  # the start of the names of a numbered set, which stands or goes as a whole
+    replaces: Entry | None = (
+        None  # what was in its place when it was planned, empty for nothing; None if it matters not
+    )
 
 
 class Reject(NamedTuple):

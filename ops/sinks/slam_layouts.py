@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import RecordingError
 from ..frame import Frame
 from ..keys import digest
 from ..sources.datasets.tum import DEPTH_METRES, image_list
@@ -43,7 +43,7 @@ class _SlamLayout(FolderLayout):
                 if have
                 else "no camera here has timestamps; use --layout folder"
             )
-            raise InputError(f"{self.where}: {cause}")
+            raise RecordingError(f"{self.where}: {cause}")
         return timed
 
     def prepare(self, layout: Layout) -> tuple[list[Output], Writer]:
@@ -80,7 +80,7 @@ class TumLayout(_SlamLayout):
         survey, cameras = layout.survey, self.cameras(layout)
         if len(cameras) > 1:
             choices = ", ".join(camera.name for camera in cameras)
-            raise InputError(f"{self.where}: a TUM folder holds one camera; choose with --topic from {choices}")
+            raise RecordingError(f"{self.where}: a TUM folder holds one camera; choose with --topic from {choices}")
         [camera] = cameras
         self._add_stream(survey, camera, "rgb")
         if depth := survey.depth_of(camera, self.depths(survey)):

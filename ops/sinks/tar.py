@@ -2,11 +2,13 @@
 
 import posixpath
 import tarfile
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..codecs.image_file import lossless_name
+from ..errors import RecordingError
 from ..keys import digest
 from ..sources.recording import Block, Piece, Reader, Recording, Survey
 from ..sources.tar import split_member
@@ -21,6 +23,11 @@ SHARD_FRAMES = 1000
 def _member(header: tarfile.TarInfo, data: bytes) -> bytes:
     header.size = len(data)
     return header.tobuf() + data + bytes(-len(data) % tarfile.BLOCKSIZE)
+
+
+def _check_distinct(recording: Recording, members: Iterable[str]) -> None:
+    if twice := [name for name, count in Counter(members).items() if count > 1]:
+        raise RecordingError(f"{recording.root / recording.name}: two members would both be {twice[0]}; rename one")
 
 
 def _assemble(pieces: Iterable[Piece], path: Path) -> None:
@@ -66,6 +73,11 @@ class TarSink:
         return [Output(file.name, digest(self.order.recipe, file), file) for file in self.recording.files]
 
     def prepare(self, layout: Layout) -> tuple[list[Output], Writer]:
+        if self.order.lossless:
+            frames = (frame for block in layout.survey.blocks for frame in block.frames)
+            _check_distinct(
+                self.recording, (lossless_name(f.name) if f.stream in layout.chosen else f.name for f in frames)
+            )
         outputs = [with_parts(output, range(len(layout.survey.blocks)), layout) for output in self.foreseen()]
         return outputs, PartWriter(_Replacing(self.order.lossless))
 
@@ -92,6 +104,7 @@ class TarLayout(FolderLayout):
 
     def prepare(self, layout: Layout) -> tuple[list[Output], Writer]:
         images, rendering = self.images(layout)
+        _check_distinct(self.recording, (image.name for image in images))
         groups: list[list[Output]] = []
         for image in images:
             if not groups or (len(groups[-1]) >= SHARD_FRAMES and image.blocks != groups[-1][-1].blocks):
@@ -99,8 +112,8 @@ class TarLayout(FolderLayout):
             groups[-1].append(image)
         outputs = []
         for number, group in enumerate(groups):
-            name = posixpath.join(self.folder, f"shard-{number:06}.tar")
-            output = Output(name, digest([image.key for image in group]), group[0].input)
+            series, key = posixpath.join(self.folder, "shard-"), digest([image.key for image in group])
+            output = Output(f"{series}{number:06}.tar", key, group[0].input, series=series)
             outputs.append(with_parts(output, sorted({image.blocks[0] for image in group}), layout))
         paths = {image.frame: image.name.removeprefix(f"{self.folder}/") for image in images}
         return outputs, PartWriter(_Gathering(rendering, paths))

@@ -18,7 +18,7 @@ import av
 from av.error import FFmpegError
 
 from ..codecs.video_frame import VideoPicture
-from ..errors import InputError
+from ..errors import RecordingError
 from ..keys import digest
 from ..sources.recording import Block, Piece, Reader, Recording, Survey
 from ..sources.video import open_video, packets
@@ -91,7 +91,9 @@ class _Packer:
             self._container.mux(track.encode(rendered))
         except FFmpegError as error:
             name = item.packet.block.file.name
-            raise InputError(f"{name}: {self._packing.codec} cannot hold these frames; use --layout folder") from error
+            raise RecordingError(
+                f"{name}: {self._packing.codec} cannot hold these frames; use --layout folder"
+            ) from error
         self._summary["times"].append(item.packet.frame.time)
         self._summary["changed"] |= item.pixels is not None
 

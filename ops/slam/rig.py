@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import cv2
 import numpy as np
 
-from ..errors import BadFrameError, InputError
+from ..errors import BadFrameError, RecordingError
+from ..options import SlamSensor
 from ..sources.geometry import Calibration
 from ..sources.recording import Stream, Survey
 from ..sources.selection import names
 from ..threads import Threads
-
-Sensor = Literal["rgbd", "mono", "stereo"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class View:
 
 @dataclass(frozen=True)
 class Rig:
-    sensor: Sensor
+    sensor: SlamSensor
     camera: View
     partner: View | None  # the right camera, or depth
     lens: Calibration  # as the engine sees it: rectified for stereo, with the baseline
@@ -48,10 +46,10 @@ def cameras_of(survey: Survey, topic: str | None, where: object) -> list[Stream]
     cameras = sorted((s for s in survey.streams.values() if s.camera and s.rig), key=lambda stream: stream.name)
     choices = ", ".join(camera.name for camera in cameras)
     if not cameras:
-        raise InputError(f"{where}: no camera here has timestamps; name a sequence, a log or a video")
+        raise RecordingError(f"{where}: no camera here has timestamps; name a sequence, a log or a video")
     first = next((camera for camera in cameras if topic is None or names(topic, camera.name)), None)
     if first is None or (topic is None and len({camera.rig for camera in cameras}) > 1 and cameras[0].rig != "grey"):
-        raise InputError(
+        raise RecordingError(
             f"{where}: {f'no camera {topic}' if topic else 'several cameras'}; choose with --topic from {choices}"
         )
     return [first, *(camera for camera in cameras if camera.rig == first.rig and camera is not first)]
@@ -59,18 +57,18 @@ def cameras_of(survey: Survey, topic: str | None, where: object) -> list[Stream]
 
 def _rectified(first: Stream, second: Stream, size: tuple[int, int], where: object) -> tuple[View, View, Calibration]:
     if not (first.calibration and second.calibration):
-        raise InputError(f"{where}: {second.name} has no calibration; add it, or use --sensor mono")
+        raise RecordingError(f"{where}: {second.name} has no calibration; add it, or use --sensor mono")
     lenses = first.calibration, second.calibration
     if (lenses[0].baseline or lenses[1].baseline) and not (lenses[0].distortion or lenses[1].distortion):
         left, right = sorted([View(first.name, lenses[0]), View(second.name, lenses[1])], key=lambda v: v.lens.baseline)
         return left, right, replace(left.lens, baseline=right.lens.baseline)
     if (body := next((body for body in first.mounts if body in second.mounts), None)) is None:
-        raise InputError(
+        raise RecordingError(
             f"{where}: nothing says where {second.name} is from {first.name}; add it, or use --sensor mono"
         )
     onto_second = np.linalg.inv(second.mounts[body]) @ first.mounts[body]
     if not abs(onto_second[0, 3]) > max(1e-6, abs(onto_second[1, 3])):
-        raise InputError(f"{where}: {first.name} and {second.name} are not side by side; use --sensor mono")
+        raise RecordingError(f"{where}: {first.name} and {second.name} are not side by side; use --sensor mono")
     if onto_second[0, 3] > 0:
         return _rectified(second, first, size, where)
     pair = (lenses[0].matrix(), _coefficients(lenses[0]), lenses[1].matrix(), _coefficients(lenses[1]))
@@ -81,7 +79,7 @@ def _rectified(first: Stream, second: Stream, size: tuple[int, int], where: obje
         else:
             turn, other_turn, _, p, *_ = cv2.stereoRectify(*pair, *placed, alpha=0)
     except cv2.error as error:
-        raise InputError(
+        raise RecordingError(
             f"{where}: {first.name} and {second.name} cannot be rectified; check their calibration"
         ) from error
     (fx, _, cx, shift), (_, fy, cy, _), _ = p.tolist()
@@ -96,7 +94,7 @@ def _first_picture(survey: Survey, camera: Stream, threads: Threads, where: obje
             return survey.reader.decode(packet).pixels
         except BadFrameError as error:
             problem = str(error)
-    raise InputError(f"{where}: the frames of {camera.name} cannot be read ({problem}); see `tapetum inspect`")
+    raise RecordingError(f"{where}: the frames of {camera.name} cannot be read ({problem}); see `tapetum inspect`")
 
 
 def find_rig(
@@ -104,7 +102,7 @@ def find_rig(
     threads: Threads,
     *,
     where: object,
-    sensor: Sensor | None = None,
+    sensor: SlamSensor | None = None,
     topic: str | None = None,
     calibration: Sequence[float] = (),
 ) -> Rig:
@@ -112,7 +110,7 @@ def find_rig(
     camera, *partners = cameras_of(survey, topic, where)
     given = Calibration(*calibration[:4], tuple(calibration[4:])) if calibration else None  # pyright: ignore
     if (lens := given or camera.calibration) is None:
-        raise InputError(f"{where}: {camera.name} has no calibration; give --calibration FX FY CX CY")
+        raise RecordingError(f"{where}: {camera.name} has no calibration; give --calibration FX FY CX CY")
     pixels = _first_picture(survey, camera, threads, where)
     size, deep = (pixels.shape[1], pixels.shape[0]), pixels.itemsize > 1
     others = [stream for stream in survey.streams.values() if not stream.camera]
@@ -120,7 +118,7 @@ def find_rig(
     sensor = sensor or ("rgbd" if depth else "stereo" if partners else "mono")
     if not {"rgbd": depth, "stereo": partners, "mono": camera}[sensor]:
         lacking = "depth" if sensor == "rgbd" else "stereo partner"
-        raise InputError(f"{where}: {camera.name} has no {lacking}; choose another --sensor")
+        raise RecordingError(f"{where}: {camera.name} has no {lacking}; choose another --sensor")
     if sensor == "stereo":
         return Rig(sensor, *_rectified(replace(camera, calibration=lens), partners[0], size, where), size, deep)
     # The engines model five radial-tangential coefficients; any other lens is undistorted for them.

@@ -7,7 +7,7 @@ import numpy as np
 from evo.core import geometry, metrics, sync
 from evo.core.trajectory import PosePath3D
 
-from ..errors import InputError
+from ..errors import RecordingError
 from ..sources.poses import to_matrices
 from .track import Track, coverage_by_frames, coverage_by_time, split_maps, without_repeats
 
@@ -120,7 +120,7 @@ def check_clocks(truth: np.ndarray, estimate: np.ndarray, names: tuple[object, o
         ranges = (
             f"{name} runs from {t[0]:.3f} to {t[-1]:.3f}" for name, t in zip(names, (truth, estimate), strict=True)
         )
-        raise InputError(f"the times do not meet: {', and '.join(ranges)}; write both in seconds on one clock")
+        raise RecordingError(f"the times do not meet: {', and '.join(ranges)}; write both in seconds on one clock")
 
 
 def score(

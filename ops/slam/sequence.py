@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import RecordingError
 from ..keys import digest
 from ..sources import open_source
 from ..sources.poses import carried
@@ -46,7 +46,7 @@ def survey_one(location: Location, threads: Threads, *, poses: bool) -> tuple[Su
     recordings = [recording for recording in source.recordings if recording.kind != "folder"] or source.recordings
     if len(recordings) > 1:
         listed = ", ".join(recording.name for recording in recordings[:5])
-        raise InputError(f"{location}: {len(recordings)} recordings are here ({listed}); name each one")
+        raise RecordingError(f"{location}: {len(recordings)} recordings are here ({listed}); name each one")
     return recordings[0].survey(threads, poses=poses), source.version
 
 
@@ -74,7 +74,7 @@ def as_sequence(spec: SequenceSpec, survey: Survey, version: str, threads: Threa
     rig = find_rig(survey, threads, where=location, sensor=spec.sensor, topic=spec.topic, calibration=spec.calibration)
     frames = np.array([first.time for first, _ in pair_frames(survey, rig)], np.int64) / 1e9
     if len(frames) < 2:
-        raise InputError(f"{location}: fewer than two usable frames for {rig.sensor}; see `tapetum inspect`")
+        raise RecordingError(f"{location}: fewer than two usable frames for {rig.sensor}; see `tapetum inspect`")
     truth = camera_truth(survey, survey.streams[rig.camera.stream], spec.poses, location, rig.camera.turn)
     notes = [*survey.notes, *(f"{location}: {damage}" for damage in survey.damage)]
     return Sequence(spec.label, location, version, rig, frames, truth, notes)

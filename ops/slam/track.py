@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import RecordingError
 from ..sources.datasets.kitti import read_poses
 from ..sources.geometry import Trajectory
 from ..sources.text import Table
@@ -61,7 +61,9 @@ def parse_track(table: Table) -> Track:
     elif width == 8:
         times, poses = rows[:, 0], rows[:, 1:]
     else:
-        raise InputError(f"{table.file}: rows of {width} numbers; a trajectory has 8 (TUM), 12 (KITTI) or 17 (EuRoC)")
+        raise RecordingError(
+            f"{table.file}: rows of {width} numbers; a trajectory has 8 (TUM), 12 (KITTI) or 17 (EuRoC)"
+        )
     valid = np.isfinite(times) & (np.abs(poses) < 1e12).all(axis=1) & (np.abs(poses[:, 3:]) > 1e-6).any(axis=1)
     order = np.flatnonzero(valid)[np.argsort(times[valid], kind="stable")]
     return Track(times[order], poses[order])

@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import RecordingError
 from ..storage import Location
 from ..storage.local import explained
 from ..threads import Threads
@@ -71,7 +71,7 @@ class TrialRunner:
             with Threads(self._cores) as threads, explained(folder):
                 staged = stage(survey_one(trial.source, threads, poses=False)[0], trial.sequence.rig, folder, threads)
             if len(staged.times) < 2:
-                raise InputError(f"{trial.source}: fewer than two frames can be read; see `tapetum inspect`")
+                raise RecordingError(f"{trial.source}: fewer than two frames can be read; see `tapetum inspect`")
             self._staged = (trial.sequence.name, trial.source), staged
         return self._staged[1]
 
@@ -95,7 +95,7 @@ class TrialRunner:
             try:
                 estimate = engine.collect(staged, folder, text, ended)
                 check_clocks(sequence.frames, estimate.track.times, (sequence.name, "the estimate"))
-            except InputError as error:
+            except RecordingError as error:
                 raise SetupError(f"{engine.name}: {error}") from error
         result, track = score(
             sequence.truth, estimate.track, sequence.alignment, frames=sequence.frames, keyframes=estimate.keyframes

@@ -35,6 +35,10 @@ class Source:
         return [file for recording in self.recordings for file in recording.files]
 
     @property
+    def kind(self) -> str:
+        return ", ".join(sorted({recording.kind for recording in self.recordings}))
+
+    @property
     def version(self) -> str:
         return digest(sorted(self.files))[:16]
 

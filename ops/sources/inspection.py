@@ -8,7 +8,8 @@ import numpy as np
 from ..enhance.exposure import MEAN, strength
 from ..errors import BadFrameError
 from ..frame import Frame
-from ..sensor.develop import Sensor
+from ..options import SensorOptions
+from ..sensor.develop import develop
 from ..threads import Threads
 from .geometry import Calibration
 from .recording import Packet, Reader, Stream, Survey
@@ -103,7 +104,7 @@ def _look(reader: Reader, packet: Packet, camera: bool) -> tuple[tuple[str, int,
     except BadFrameError as error:
         return str(error)
     height, width = picture.pixels.shape[:2]
-    return (picture.encoding, width, height), Sensor().develop(picture).exposure if camera else None
+    return (picture.encoding, width, height), develop(picture, SensorOptions()).exposure if camera else None
 
 
 def describe_stream(survey: Survey, stream: Stream, sample: int, threads: Threads) -> StreamReport:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..errors import InputError
+from ..errors import InputError, RecordingError
 from ..threads import Threads
 from . import Source
 from .geometry import Trajectory
@@ -22,13 +22,15 @@ def choose_trajectory(survey: Survey, wanted: str | None, where: object) -> Traj
     """The one named, else the likeliest ground truth."""
     name = next((name for name in survey.trajectories if wanted is None or names(wanted, name)), None)
     if wanted and name is None:
-        raise InputError(f"{where}: no trajectory {wanted}; it has {', '.join(survey.trajectories) or 'none'}")
+        raise RecordingError(f"{where}: no trajectory {wanted}; it has {', '.join(survey.trajectories) or 'none'}")
     if name and not wanted and len(survey.trajectories) > 1:
         survey.notes.append(f"{where}: took the poses of {name}, of {', '.join(survey.trajectories)}")
     return survey.trajectories[name] if name else None
 
 
 class Selection:
+    """The streams of one source that were asked for. It refuses topics that none of its recordings has."""
+
     def __init__(self, source: Source, topics: Sequence[str]) -> None:
         self._source, self._topics = source, topics
         self._streams: dict[str, Stream] = {}
@@ -40,14 +42,17 @@ class Selection:
         """One unreadable recording among several is noted, and the rest go on."""
         try:
             survey = recording.survey(threads, poses=poses)
-        except InputError as error:
+        except RecordingError as error:
             if len(self._source.recordings) == 1:
                 raise
             self.unreadable.append(str(error))
             return None
+        self.note(survey)
+        return survey
+
+    def note(self, survey: Survey) -> None:
         self._streams |= survey.streams
         self._others.update(survey.other_topics)
-        return survey
 
     def choose(self, survey: Survey) -> set[str]:
         return among((name for name, stream in survey.streams.items() if stream.camera), self._topics)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..codecs import image_file
 from ..codecs.picture import Picture
-from ..errors import InputError
+from ..errors import ChangedError, RecordingError
 from ..storage import Entry, Location, is_hidden
 from ..threads import Threads
 from . import FORMATS
@@ -22,7 +22,7 @@ _STRETCH = 8 << 20  # bytes
 def split_member(span: memoryview) -> tuple[tarfile.TarInfo, bytes]:
     member = tarfile.TarFile(fileobj=io.BytesIO(span)).next()
     if member is None:
-        raise InputError("a tar file changed while it was read; run again")
+        raise ChangedError("a tar file changed while it was read; run again")
     return member, bytes(span[member.offset_data : member.offset_data + member.size])
 
 
@@ -65,7 +65,7 @@ class Tar:
                     raise EOFError
             except (tarfile.TarError, *UNPACKING_ERRORS) as error:
                 if not end:
-                    raise InputError(f"{self.root / self.name}: not a readable tar file; check the file") from error
+                    raise RecordingError(f"{self.root / self.name}: not a readable tar file; check the file") from error
                 survey.damage.append(f"{self.name}: cut short or corrupt: nothing can be read from byte {end} on")
 
     def survey(self, threads: Threads, *, poses: bool = False) -> Survey:

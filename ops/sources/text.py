@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from ..codecs.image_file import SUFFIXES, suffix
-from ..errors import InputError
+from ..errors import RecordingError
 from ..storage import Location
 
 MAX_TEXT = 512 << 20  # bytes: over ten hours of poses at 200 Hz
@@ -27,14 +27,14 @@ class Table:
     @classmethod
     def read(cls, file: Location) -> "Table":
         if (entry := file.stat()) and entry.size > MAX_TEXT:
-            raise InputError(f"{file}: text files are limited to {MAX_TEXT >> 20} MiB; split the sequence")
+            raise RecordingError(f"{file}: text files are limited to {MAX_TEXT >> 20} MiB; split the sequence")
         try:
             return cls(file, file.read().decode("utf-8-sig"))
         except UnicodeDecodeError as error:
-            raise InputError(f"{file}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from error
+            raise RecordingError(f"{file}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from error
 
-    def error(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self.file}: line {line}: {problem}; correct or remove the line")
+    def error(self, line: int, problem: str) -> RecordingError:
+        return RecordingError(f"{self.file}: line {line}: {problem}; correct or remove the line")
 
     def lines(self) -> Iterator[tuple[int, str, list[str]]]:
         """Each row's line number, text and fields."""
@@ -45,7 +45,7 @@ class Table:
                 continue
             if _NUMBER.fullmatch(fields[0]) and (begun or not _is_title(fields)):
                 if "," in line and _has_decimal_commas(line.partition("#")[0].rstrip()):
-                    raise InputError(f"{self.file}: line {number}: a comma may be a decimal mark here; use points")
+                    raise RecordingError(f"{self.file}: line {number}: a comma may be a decimal mark here; use points")
                 begun = True
                 yield number, line, fields
             elif begun or _is_damaged_row(fields):
@@ -83,7 +83,7 @@ class Table:
                 self.numbers(line, fields, max(len(fields), len(first[2])))
                 if len(fields) > len(first[2]):
                     raise self.error(line, f"{len(fields)} numbers, after rows of {len(first[2])}") from error
-            raise InputError(f"{self.file}: not a table of numbers ({error}); check the file") from error
+            raise RecordingError(f"{self.file}: not a table of numbers ({error}); check the file") from error
 
     def timed(self, unit: int, count: int, *, exact: bool) -> tuple[np.ndarray, np.ndarray]:
         """Rows of a time and `count` numbers, which more may follow unless `exact`."""
@@ -105,7 +105,7 @@ class Table:
                 raise self.error(line, "a path inside the sequence's folder is needed after the time")
             rows.append((self.time(line, fields[0], unit), path))
         if not rows:
-            raise InputError(f"{self.file}: the list names no images; write a time and a path on each line")
+            raise RecordingError(f"{self.file}: the list names no images; write a time and a path on each line")
         return rows
 
 

@@ -13,7 +13,7 @@ from av.stream import Disposition
 
 from ..codecs.picture import Picture
 from ..codecs.video_frame import VideoPicture
-from ..errors import BadFrameError, InputError
+from ..errors import BadFrameError, RecordingError
 from ..frame import Frame
 from ..storage import Entry, Location
 from ..threads import Threads
@@ -34,11 +34,13 @@ def open_video(file: Location) -> Iterator[tuple[Any, Any]]:
         try:
             container = av.open(stream, "r", options={"format_whitelist": _DEMUXERS}, metadata_errors="replace")
         except (FFmpegError, OSError) as error:
-            raise InputError(f"{file}: not a readable video, or cut off before its index; check the file") from error
+            raise RecordingError(
+                f"{file}: not a readable video, or cut off before its index; check the file"
+            ) from error
         with container:
             tracks = [t for t in container.streams.video if not t.disposition & Disposition.attached_pic]
             if not tracks or tracks[0].codec_context is None:
-                raise InputError(f"{file}: no video track that can be decoded; check the file")
+                raise RecordingError(f"{file}: no video track that can be decoded; check the file")
             yield container, tracks[0]
 
 
@@ -110,7 +112,7 @@ class Video:
             stream.forms[f"{codec.name} {codec.pix_fmt}", codec.width, codec.height] = len(stamps)
             others = {f"{other.type} {other.index}": other.frames for other in container.streams if other is not track}
         if not stamps:
-            raise InputError(f"{self.root / self.name}: the video has no frames; check the file")
+            raise RecordingError(f"{self.root / self.name}: the video has no frames; check the file")
 
         frames = [Frame(f"{STREAM}/{n:06}", STREAM, nanoseconds(stamp, base)) for n, stamp in enumerate(stamps)]
         keys = {pts for pts, _, key, _, _ in listed if key}

@@ -22,7 +22,7 @@ def locate(path: PathLike) -> Location:
     if not text:
         raise InputError("a path is empty; name a file, a folder or an s3:// address")
     if not (address := re.match(r"([a-zA-Z][a-zA-Z0-9]+)://([^/]*)/?(.*)", text)):
-        return LocalPath(Path(os.path.expanduser(text)).resolve())  # as in a shell, an unknown ~name is a plain name
+        return LocalPath(Path(os.path.realpath(os.path.expanduser(text))))  # as in a shell, an unknown ~name is plain
     scheme, bucket, key = address.groups()
     if scheme.lower() != "s3" or not re.fullmatch(r"[\w.-]+", bucket):
         # The address is not echoed: it may hold a password.

@@ -15,7 +15,7 @@ from typing import BinaryIO, Self
 
 import psutil
 
-from ..errors import InputError, MissingFileError, PassingError, TapetumError
+from ..errors import AccessError, InputError, MissingFileError, PassingError, TapetumError
 from .location import Entry, Location, is_hidden
 
 _SCRATCH = f".tapetum-{zlib.crc32(socket.gethostname().encode()):08x}"
@@ -34,7 +34,8 @@ def explained(path: object) -> Iterator[None]:
             raise TapetumError(f"{cause}; free some space, and the same command will carry on") from error
         if error.errno in (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN):
             raise PassingError(f"{cause}; check the disk or mount, then run again") from error
-        raise InputError(f"{cause}; check the path and its permissions") from error
+        kind = AccessError if isinstance(error, PermissionError) else InputError
+        raise kind(f"{cause}; check the path and its permissions") from error
 
 
 def _is_running(pid: int) -> bool:
@@ -54,31 +55,52 @@ def _entry(name: str, status: os.stat_result) -> Entry:
     return Entry(name, status.st_size, str(status.st_mtime_ns))
 
 
-def _walk(
-    folder: str, prefix: str, hidden: bool, ancestors: frozenset[tuple[int, int]]
-) -> Iterator[tuple[Entry, float]]:
+def _children(folder: str, hidden: bool) -> Iterator[tuple[os.DirEntry[str], os.stat_result | None]]:
+    """Each with the status of what it leads to, or None if it is a link that leads nowhere."""
     with explained(folder):
         try:
-            status, children = os.stat(folder), list(os.scandir(folder))
+            children = [child for child in os.scandir(folder) if hidden or not is_hidden(child.name)]
         except (FileNotFoundError, NotADirectoryError):
             return
-    if (identity := (status.st_dev, status.st_ino)) in ancestors:  # a link back up the tree
-        return
     for child in children:
-        if not hidden and is_hidden(child.name):
-            continue
-        if not child.name.isascii() and re.search("[\udc80-\udcff]", child.name):
-            raise InputError(f"{child.path!a}: the name is not UTF-8; rename it, with `convmv` for instance")
         try:
-            status = child.stat()
-        except OSError:
-            if child.is_symlink():  # it leads nowhere: listed as empty, so that it is rejected and not lost
+            yield child, child.stat()
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                with explained(child.path):
+                    raise
+            if child.is_symlink():
+                yield child, None
+
+
+def _walk(root: str, hidden: bool) -> Iterator[tuple[Entry, float]]:
+    waiting: list[tuple[str, str, frozenset[tuple[int, int]]]] = [(root, "", frozenset())]
+    while waiting:
+        folder, prefix, ancestors = waiting.pop()
+        with explained(folder), suppress(FileNotFoundError, NotADirectoryError):
+            if (identity := ((status := os.stat(folder)).st_dev, status.st_ino)) in ancestors:  # a link back up
+                continue
+            ancestors |= {identity}
+        for child, status in _children(folder, hidden):
+            if not child.name.isascii() and re.search("[\udc80-\udcff]", child.name):
+                raise InputError(f"{child.path!a}: the name is not UTF-8; rename it, with `convmv` for instance")
+            if status is None:  # listed as empty, so that it is rejected and not lost
                 yield Entry(prefix + child.name, 0, ""), 0
-            continue
-        if stat.S_ISDIR(status.st_mode):
-            yield from _walk(child.path, f"{prefix}{child.name}/", hidden, ancestors | {identity})
-        elif stat.S_ISREG(status.st_mode):
-            yield _entry(prefix + child.name, status), status.st_ctime  # a copy may keep its original's mtime
+            elif stat.S_ISDIR(status.st_mode):
+                waiting.append((child.path, f"{prefix}{child.name}/", ancestors))
+            elif stat.S_ISREG(status.st_mode):
+                yield _entry(prefix + child.name, status), status.st_ctime  # a copy may keep its original's mtime
+
+
+def _leads_to_folder(child: os.DirEntry[str]) -> bool:
+    return os.path.isdir(child.path) if child.is_symlink() else child.is_dir()
+
+
+def _make_folder(folder: Path) -> None:
+    """With its parents, however many: pathlib recurses."""
+    if not folder.is_dir():
+        for missing in [*reversed([parent for parent in folder.parents if not parent.is_dir()]), folder]:
+            missing.mkdir(exist_ok=True)
 
 
 @dataclass(frozen=True)
@@ -101,7 +123,19 @@ class LocalPath(Location):
             return _entry(self.name, self.path.stat()) if self.path.is_file() else None
 
     def arrivals(self, *, hidden: bool = False) -> Iterator[tuple[Entry, float]]:
-        return _walk(str(self.path), "", hidden, frozenset())
+        return _walk(str(self.path), hidden)
+
+    def links(self) -> Iterator[tuple[str, Location]]:
+        seen, waiting = {str(self.path)}, [str(self.path)]
+        while waiting:
+            with explained(folder := waiting.pop()), suppress(FileNotFoundError, NotADirectoryError):
+                for child in list(os.scandir(folder)):
+                    target = os.path.realpath(child.path) if child.is_symlink() else child.path
+                    if target != child.path and not is_hidden(child.name):
+                        yield child.path, LocalPath(Path(target))
+                    if target not in seen and not is_hidden(child.name) and _leads_to_folder(child):
+                        seen.add(target)
+                        waiting.append(target)
 
     def read(self, start: int = 0, length: int | None = None) -> bytes:
         with self.open() as stream, explained(self):
@@ -133,7 +167,7 @@ class LocalPath(Location):
     def scratch(self) -> Iterator[Path]:
         path = self.path.with_name(f"{_SCRATCH}-{os.getpid()}-{secrets.token_hex(4)}.tmp")
         with explained(self):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            _make_folder(path.parent)
             try:
                 yield path
             finally:

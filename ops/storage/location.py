@@ -63,6 +63,10 @@ class Location(ABC):
     def arrivals(self, *, hidden: bool = False) -> Iterator[tuple[Entry, float]]:
         """The same, with the Unix time at which each was last written here."""
 
+    def links(self) -> Iterator[tuple[str, "Location"]]:
+        """Every symbolic link that a walk would follow, and where it leads."""
+        return iter(())
+
     @abstractmethod
     def read(self, start: int = 0, length: int | None = None) -> bytes: ...
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from ..errors import InputError, MissingFileError, PassingError, one_line
+from ..errors import AccessError, InputError, MissingFileError, PassingError, one_line
 from .local import explained
 from .location import Entry, Location, is_hidden
 from .outage import Outage, Result
 
 _CONNECTING = threading.Lock()  # boto3's sessions are not thread-safe; its clients are
+_PASSING = ("RequestTimeout", "Throttling", "ThrottlingException", "KMS.ThrottlingException")  # though they are 400s
 _CREDENTIALS = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 
 
@@ -71,9 +72,9 @@ class S3Path(Location):
                 raise InputError(f"{self}: there is no bucket {self.bucket}; create it or correct the name") from None
             if status == 404:
                 raise MissingFileError(f"{self}: no such object; check the address, then run again") from None
-            if status >= 500 or status in (408, 429) or code == "RequestTimeout":
+            if status >= 500 or status in (408, 429) or code in _PASSING:
                 raise PassingError(f"{self}: the S3 server failed ({code}); run again when it is well") from None
-            raise InputError(f"{self}: S3 refused ({code}); check the credentials, region and policy") from None
+            raise AccessError(f"{self}: S3 refused ({code}); check the credentials, region and policy") from None
         except (aws.ConnectionError, aws.HTTPClientError, aws.IncompleteReadError) as error:
             cause = type(error).__name__
             raise PassingError(f"{self}: S3 is out of reach ({cause}); check AWS_ENDPOINT_URL") from None

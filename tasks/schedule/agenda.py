@@ -8,10 +8,11 @@ from ...catalog.logbook import MADE, Outcome
 from ...ops.errors import MissingFileError
 from ...ops.index.versions import read_version
 from ...ops.keys import digest
-from ...ops.schedule.logs import ACTIVE, Log, find_logs
+from ...ops.schedule.logs import Log, find_logs
+from ...ops.sources.changes import ACTIVE
 from ...ops.storage import Entry, Location
 from ...ops.threads import Threads
-from .setting import Schedule
+from .schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,16 @@ def standing(schedule: Schedule, log: Log) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome and outcome.identity == log.identity]
 
 
-def is_complete(schedule: Schedule, agenda: Agenda) -> bool:
-    """Whether this recipe's versions hold every log that the current ones do, and that is still in the source."""
+def incompleteness(schedule: Schedule, agenda: Agenda) -> str | None:
+    """Why this recipe's versions cannot replace the current ones. They must hold each log that those do and that is
+    still in the source, and they must hold something: an empty source is likelier a lost mount than a fleet at rest.
+    """
     present, logbook = {log.name for log in agenda.logs}, schedule.logbook
     current = schedule.pointer.recipe.versions if schedule.pointer.recipe else {}
     for stage, version in schedule.recipe.versions.items():
-        for name in logbook.made(current.get(stage, "")) & present:
-            if (last := logbook.latest.get((name, version))) is None or last.status in ("set aside", "removed"):
-                return False
-    return True
+        if not (made := logbook.made(version)):
+            return "no log has been done with these settings"
+        if lacking := (logbook.made(current.get(stage, "")) & present) - made:
+            last = logbook.latest.get((min(lacking), version))
+            return f"{min(lacking)} is {last.status if last else 'not done'} with the new settings"
+    return None

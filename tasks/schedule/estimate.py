@@ -11,12 +11,15 @@ from ...ops.describe.models import Description
 from ...ops.describe.shrink import shrink
 from ...ops.enhance.exposure import measure
 from ...ops.errors import BadFrameError, InputError
+from ...ops.options import ViewOptions
+from ...ops.sources.recording import Survey
 from ...ops.threads import Threads
 from ...ops.treatment import Subject
+from ..pipeline import survey_recording
+from ..stages.index import index_bytes
+from ..stages.slam import find_sequence
 from .agenda import Chore
-from .setting import Schedule
-from .surveying import Surveyed, survey_log
-from .workshop import index_bytes
+from .schedule import Schedule
 
 _RECENT = 200  # outcomes of a stage
 _REHEARSED = 3  # frames, after one to warm up
@@ -48,7 +51,9 @@ def _from_history(schedule: Schedule, stage: str) -> Rate | None:
     return Rate(pace * sum(one.frames for one in past) / read, sum(one.bytes_written for one in past) / read)
 
 
-def _seconds_a_frame(schedule: Schedule, stage: str, found: Surveyed, threads: Threads) -> float | None:
+def _seconds_a_frame(
+    schedule: Schedule, stage: str, survey: Survey, chosen: set[str], threads: Threads
+) -> float | None:
     """On one core of this machine."""
     if (index := schedule.recipe.index) and schedule.config.index and stage == "index":
         models = schedule.shelf.descriptor(index.descriptor), index.model and schedule.shelf.enhancer(index.model)
@@ -57,10 +62,10 @@ def _seconds_a_frame(schedule: Schedule, stage: str, found: Surveyed, threads: T
     else:
         describer, engine = None, schedule.enhancer and schedule.enhancer.load("cpu", threads=1, frames=1)
     times = []
-    for packet in list(found.survey.sample(sorted(found.chosen), _REHEARSED + 1, threads)):
+    for packet in list(survey.sample(sorted(chosen), _REHEARSED + 1, threads)):
         started = time.perf_counter()
         try:
-            picture = found.survey.reader.decode(packet)
+            picture = survey.reader.decode(packet)
         except BadFrameError:
             continue
         if describer:
@@ -72,14 +77,18 @@ def _seconds_a_frame(schedule: Schedule, stage: str, found: Surveyed, threads: T
 
 
 def _rehearsed(schedule: Schedule, stages: list[str], chore: Chore, threads: Threads) -> dict[str, Rate]:
-    found, size, rates = survey_log(chore.log, schedule.config, stages, threads), max(1, chore.log.size), {}
-    for stage in stages if found.frames else ():
-        if schedule.config.slam and stage.startswith("slam"):  # engines run in about real time
-            span = float(found.sequence.frames[-1] - found.sequence.frames[0]) if found.sequence else 0
-            rates[stage] = Rate(span * schedule.config.slam.repeats / max(1, threads.cores // 2) / size, 0)
-        elif each := _seconds_a_frame(schedule, stage, found, threads):
-            written = size if stage == "enhance" else index_bytes(schedule, found.frames)
-            rates[stage] = Rate(each * found.frames / threads.cores / size, written / size)
+    recording, size, rates = chore.log.recording, max(1, chore.log.size), {}
+    survey, chosen, _ = survey_recording(recording, schedule.config.topics, True, {}, threads)
+    frames = sum(len(survey.frames(stream)) for stream in chosen)
+    for stage in stages if frames else ():
+        if (table := schedule.config.slam) and stage.startswith("slam"):  # engines run in about real time
+            sequence = find_sequence(table.part(ViewOptions), recording, survey, chosen, threads)
+            span = 0 if isinstance(sequence, str) else float(sequence.frames[-1] - sequence.frames[0])
+            rates[stage] = Rate(span * table.repeats / max(1, threads.cores // 2) / size, 0)
+        elif each := _seconds_a_frame(schedule, stage, survey, chosen, threads):
+            local = schedule.recipe.index is not None and schedule.recipe.index.local_features
+            written = size if stage == "enhance" else index_bytes(frames, local_features=local)
+            rates[stage] = Rate(each * frames / threads.cores / size, written / size)
     return rates
 
 

@@ -12,8 +12,8 @@ from tapetum.flows import catalog_gc, catalog_verify, enhance
 from tapetum.ops.errors import InputError, TapetumError
 from tapetum.ops.storage import locate
 from tapetum.ops.storage.local import _SCRATCH
-from tapetum.tasks import execute
 from tapetum.tasks.run import recorded_run
+from tapetum.tasks.stages import transform
 from tests.fleet import Fleet, done
 from tests.pictures import contents, dark_folder
 
@@ -118,7 +118,7 @@ def test_gc_spares_the_parts_that_a_job_could_carry_on_from(fleet, tmp_path, mon
     def fail(*_):
         raise TapetumError("killed")
 
-    monkeypatch.setattr(execute, "assemble", fail)
+    monkeypatch.setattr(transform, "assemble", fail)
     with pytest.raises(TapetumError):
         enhance(fleet.source, out, model="clahe")
     (fleet.source / "b.bag").delete()

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from tapetum.catalog import queries
 from tapetum.flows import darken, enhance
+from tapetum.ops.errors import TapetumError
 from tapetum.ops.sinks import log as log_sink
 from tapetum.ops.sources.logs import mcap_file, sqlite_bag
 from tapetum.ops.storage import S3Path
@@ -146,7 +147,7 @@ def test_a_folder_of_many_kinds_with_one_unreadable(tmp_path, tapetum):
 def test_finished_parts_are_reused_after_a_crash(tmp_path, monkeypatch):
     source = write_log(tmp_path, "bag", robot())
     for model in ("compact", "clahe"):  # the second leaves parts that will never be wanted
-        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        with monkeypatch.context() as patch, pytest.raises(TapetumError, match="ZeroDivisionError"):
             patch.setattr(log_sink, "join", lambda *_: 1 / 0)
             enhance(source, tmp_path / "out", model=model, shard_frames=4)
         if model == "compact":

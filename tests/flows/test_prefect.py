@@ -24,12 +24,8 @@ def test_the_demo_is_a_recorded_flow_on_ray_that_leaves_nothing_running(tmp_path
     assert "1 helped" in page
 
     runs = [run for run in queries.ls(store=result["store"])["runs"] if run["command"] != "slam promote"]
-    assert [(run["command"], run["executor"]) for run in runs] == [
-        ("slam gate", "ray"),
-        ("enhance", "ray"),
-        ("reprocess", "ray"),
-    ]
-    all_steps = ["survey enhance tapetum-enhance trials plot", "plan process record", "plan process slam record"]
+    assert [(run["command"], run["executor"]) for run in runs] == [("slam gate", "ray"), ("reprocess", "ray")]
+    all_steps = ["survey, enhance, trials, plot", "plan, survey, enhance and index, slam, record"]
     with closing(sqlite3.connect(prefect_home / "prefect.db")) as database:
         for run, steps in zip(runs, all_steps, strict=True):
             flows = database.execute("SELECT state_type FROM flow_run WHERE id = ?", [run["flow_run_id"]]).fetchall()
@@ -38,7 +34,7 @@ def test_the_demo_is_a_recorded_flow_on_ray_that_leaves_nothing_running(tmp_path
                 re.sub("(-[0-9a-f]+)+$", "", name): state
                 for name, state in database.execute(query, [run["flow_run_id"]])
             }
-            assert (flows, tasks) == ([("COMPLETED",)], dict.fromkeys(steps.split(), "COMPLETED"))
+            assert (flows, tasks) == ([("COMPLETED",)], dict.fromkeys(steps.split(", "), "COMPLETED"))
     wait_for(lambda: not marked(tmp_path), seconds=20)
 
 

@@ -11,16 +11,17 @@ from tapetum.catalog import lease, queries
 from tapetum.catalog.lease import Lease
 from tapetum.flows import catalog_verify, enhance, index_build, index_info
 from tapetum.flows.orchestration import orchestrate
-from tapetum.flows.reprocessing import Wishes, open_config, run_schedule
+from tapetum.flows.reprocessing import open_config, run_schedule
 from tapetum.ops.describe import fit
 from tapetum.ops.enhance import models
-from tapetum.ops.errors import InputError, TapetumError
+from tapetum.ops.errors import InputError, RecordingError, TapetumError
 from tapetum.ops.index import creation
 from tapetum.ops.index.versions import latest
+from tapetum.ops.options import ReprocessOptions
 from tapetum.ops.schedule import recipe
 from tapetum.ops.sources.logs.recording import Log, LogReader
 from tapetum.ops.storage import locate
-from tapetum.tasks.job import no_progress
+from tapetum.tasks.steps import no_progress
 from tests import indexes, logs, slam
 from tests.fleet import Fleet, done
 from tests.pictures import contents, dark_folder, frames
@@ -222,9 +223,13 @@ def test_results_that_lack_a_log_do_not_become_current(fleet, monkeypatch):
     fleet.upload("a.bag")
     old = fleet.run().current
     fleet.configure('[enhance]\nmodel = "tone-map"')
-    monkeypatch.setattr(LogReader, "decode", lambda *_: 1 / 0)
+
+    def fail(*_):
+        raise RecordingError("a.bag: unreadable")
+
+    monkeypatch.setattr(LogReader, "decode", fail)
     result = fleet.run()
-    assert ("ZeroDivisionError" in result.set_aside["a.bag"], result.current) == (True, old)
+    assert (result.set_aside, result.current) == ({"a.bag": "a.bag: unreadable"}, old)
 
 
 def test_slam_says_whether_enhancement_helped_and_an_ate_leads_back_to_its_log(fleet, tmp_path):
@@ -261,7 +266,7 @@ def test_overlapping_runs_take_turns_or_skip_and_a_dead_holder_is_passed_over(tm
     def fire():
         config = open_config(fleet.file, None)
         return orchestrate(
-            "", {}, lambda s: run_schedule(config, Wishes(), s, no_progress, patient=False), prefect=False
+            "", {}, lambda s: run_schedule(config, ReprocessOptions(), s, no_progress, patient=False), prefect=False
         )
 
     (holder := Lease(fleet.output, "run 7")).acquire(print, patient=True)

@@ -44,7 +44,7 @@ def test_a_served_schedule_fires_by_itself_takes_a_late_bag_and_then_does_nothin
     flows = {run["id"]: run for run in finished(prefect_url, "served")}
     late = [run for run in runs if run["written"]][1]
     assert [flows[run["flow_run_id"]]["auto_scheduled"] for run in (late, runs[-1])] == [True, True]
-    query = {"artifacts": {"flow_run_id": {"any_": [late["flow_run_id"]]}}}
+    query = {"artifacts": {"flow_run_id": {"any_": [late["flow_run_id"]]}, "type": {"any_": ["markdown"]}}}
     [artifact] = httpx.post(f"{prefect_url}/artifacts/filter", json=query).json()
     assert "8 frames: 4 written, 4 reused" in artifact["data"]
     assert SECRET not in str(flows)

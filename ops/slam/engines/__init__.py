@@ -4,16 +4,16 @@ import os
 from collections.abc import Callable
 
 from ...errors import InputError
-from ..suite import EngineSpec
+from ...options import EngineOptions
 from .command import Command
 from .engine import Engine
 from .orbslam2 import OrbSlam2
 from .orbslam3 import OrbSlam3
 
-ENGINES: dict[str, Callable[[EngineSpec], Engine]] = {"orbslam2": OrbSlam2, "orbslam3": OrbSlam3, "command": Command}
+ENGINES: dict[str, Callable[[EngineOptions], Engine]] = {"orbslam2": OrbSlam2, "orbslam3": OrbSlam3, "command": Command}
 
 
-def engine_for(spec: EngineSpec) -> Engine:
+def engine_for(spec: EngineOptions) -> Engine:
     """By default: the command if there is one, else ORB-SLAM2 if it is set up, else ORB-SLAM3."""
     default = "command" if spec.command else "orbslam2" if os.environ.get("TAPETUM_ORBSLAM2") else "orbslam3"
     if spec.command and spec.engine not in (None, "command"):

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import InputError
+from ...options import EngineOptions
 from ...sources.text import Table
 from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
-from ..suite import EngineSpec
 from ..track import parse_track
 from .engine import Estimate, SetupError, died, fingerprint
 from .orb_settings import find_vocabulary, tuned, write_settings
@@ -25,7 +25,7 @@ class Command:
     name = "command"
     needs_display = False
 
-    def __init__(self, spec: EngineSpec) -> None:
+    def __init__(self, spec: EngineOptions) -> None:
         used = {name for word in spec.command for name in _PLACEHOLDER.findall(word)}
         if unknown := sorted(used - {*_KNOWN, *spec.parameters}):
             raise InputError(

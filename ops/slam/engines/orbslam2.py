@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...options import EngineOptions
 from ...sources.text import Table
 from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
-from ..suite import EngineSpec
 from ..track import Track, parse_track
 from .engine import Estimate, SetupError, died, fingerprint
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
@@ -29,7 +29,7 @@ class OrbSlam2:
     name = "orbslam2"
     needs_display = True
 
-    def __init__(self, spec: EngineSpec) -> None:
+    def __init__(self, spec: EngineOptions) -> None:
         if not (home := os.environ.get("TAPETUM_ORBSLAM2")):
             raise SetupError(
                 "orbslam2 is not set up; point TAPETUM_ORBSLAM2 at the folder of rgbd_tum, or the checkout"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ...options import EngineOptions
 from ...sources.text import Table
 from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
-from ..suite import EngineSpec
 from ..track import Track, nearest
 from .engine import Estimate, SetupError, died
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
@@ -24,7 +24,7 @@ class OrbSlam3:
     name = "orbslam3"
     needs_display = False
 
-    def __init__(self, spec: EngineSpec) -> None:
+    def __init__(self, spec: EngineOptions) -> None:
         self._parameters, self._vocabulary = tuned(spec.parameters), spec.vocabulary
 
     def build(self, sensor: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from ...codecs.image_file import SUFFIXES, suffix
-from ...errors import InputError
+from ...errors import RecordingError
 from ...frame import Frame
 from ...storage import Entry, Location
 from ...threads import Threads
@@ -66,7 +66,7 @@ class Dataset:
                     survey.streams[stream.name] = stream
                     survey.blocks.append(Block(file, (Frame(file.name, stream.name, time),), size=file.size))
         if not survey.blocks:
-            raise InputError(f"{self.root / self.name}: this {self.kind} sequence lists no images; check its lists")
+            raise RecordingError(f"{self.root / self.name}: this {self.kind} sequence lists no images; check its lists")
         _interleave(survey)
 
         # Images that lie among a camera's but are not listed have no time: they are enhanced as stills.

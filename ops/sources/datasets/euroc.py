@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ruamel.yaml import YAML, YAMLError
 
-from ...errors import InputError, one_line
+from ...errors import RecordingError, one_line
 from ...storage import Entry, Location
 from ..geometry import Calibration, Trajectory, is_rigid
 from ..naming import rig_of
@@ -49,7 +49,7 @@ def _sensor(table: Table | None) -> tuple[Calibration | None, np.ndarray | None]
             raise ValueError("the intrinsics are not a camera's")
     except (YAMLError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = one_line(error, 120)
-        raise InputError(f"{table.file}: not a sensor description ({cause}); compare it with EuRoC's") from error
+        raise RecordingError(f"{table.file}: not a sensor description ({cause}); compare it with EuRoC's") from error
     return Calibration(fx, fy, cx, cy, distortion if any(distortion) else (), model), mount
 
 

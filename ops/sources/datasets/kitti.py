@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import RecordingError
 from ...storage import Entry, Location
 from ..geometry import Calibration, Trajectory, is_rigid
 from ..recording import Stream
@@ -21,7 +21,7 @@ def read_poses(table: Table) -> np.ndarray:
 
     matrices = np.reshape([table.numbers(line, fields, 12) for line, _, fields in table.lines()], (-1, 3, 4))
     if not is_rigid(matrices):
-        raise InputError(f"{table.file}: these rows are not poses; write each 3×4 matrix row by row on one line")
+        raise RecordingError(f"{table.file}: these rows are not poses; write each 3×4 matrix row by row on one line")
     return from_matrices(matrices)
 
 
@@ -68,7 +68,9 @@ def _describe(dataset: Dataset, poses: bool) -> Description:
     if poses and truth:
         found = read_poses(truth)
         if len(found) < len(times):
-            raise InputError(f"{truth.file}: {len(found)} poses for {len(times)} frames; there must be one for each")
+            raise RecordingError(
+                f"{truth.file}: {len(found)} poses for {len(times)} frames; there must be one for each"
+            )
         description.trajectories["poses"] = Trajectory(times, found[: len(times)], BODY)
     return description
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...errors import InputError
+from ...errors import RecordingError
 from ...storage import Entry, Location
 from ..geometry import Calibration, Trajectory, is_rigid
 from ..recording import Stream
@@ -40,7 +40,9 @@ def _calibration(table: Table | None) -> Calibration | None:
         return None
     values = table.values()
     if len(values) not in (4, 8, 9, 12) or not (np.isfinite(values).all() and min(values[:2]) > 0):
-        raise InputError(f"{table.file}: not a calibration; write fx fy cx cy, then k1 k2 p1 p2 k3 if there are any")
+        raise RecordingError(
+            f"{table.file}: not a calibration; write fx fy cx cy, then k1 k2 p1 p2 k3 if there are any"
+        )
     fx, fy, cx, cy, *distortion = values
     return Calibration(fx, fy, cx, cy, tuple(distortion), "equidistant" if "equidistant" in table.text else "radtan")
 
@@ -50,7 +52,7 @@ def _second_camera(dataset: Dataset, first: list[tuple[int, str]]) -> tuple[Stre
     mounts = {}
     if table := dataset.table("extrinsics_1_2.txt"):
         if len(values := table.values()) not in (12, 16) or not is_rigid(np.reshape(values[:12], (3, 4))):
-            raise InputError(f"{table.file}: not a rigid 3×4 transform; write its 12 numbers row by row")
+            raise RecordingError(f"{table.file}: not a rigid 3×4 transform; write its 12 numbers row by row")
         mounts["rgb"] = np.reshape([*values[:12], 0, 0, 0, 1], (4, 4))
     rows = [(time, f"rgb2/{posixpath.basename(path)}") for time, path in first] if dataset.inside("rgb2") else []
     calibration = _calibration(dataset.table("calibration2.txt"))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from ...errors import InputError
+from ...errors import RecordingError
 from ...storage import Entry, Location
 from ...threads import Threads
 from ..recording import Block, Piece
@@ -115,9 +115,9 @@ class Bag:
         opening = location.read(0, min(file.size, 8192))
         header = next(_records(memoryview(opening)[len(MAGIC) :]), None) if opening.startswith(MAGIC) else None
         if header is None or header.fields.get(b"op") != HEADER:
-            raise InputError(f"{location}: not a ROS 1 bag of format 2.0, or cut off in its header; check the file")
+            raise RecordingError(f"{location}: not a ROS 1 bag of format 2.0, or cut off in its header; check the file")
         if header.fields.get(b"encryptor"):
-            raise InputError(f"{location}: the bag is encrypted; run `rosbag decrypt` on it first")
+            raise RecordingError(f"{location}: the bag is encrypted; run `rosbag decrypt` on it first")
 
         index_at, summaries = _number(header.fields.get(b"index_pos", b"")), 0
         if 0 < index_at < file.size:

@@ -10,7 +10,7 @@ from typing import Any
 
 import apsw
 
-from ...errors import InputError
+from ...errors import RecordingError
 from ...storage import Entry, LocalPath, Location
 from ...storage.local import explained
 from ..spans import UNPACKING_ERRORS, is_packed, open_unpacked
@@ -101,7 +101,7 @@ def open_database(file: Location, entry: Entry) -> Iterator[tuple[apsw.Connectio
                 recovering.pragma("wal_checkpoint", "TRUNCATE")
             where, size = LocalPath(path), path.stat().st_size
         if not (header := where.read(0, min(100, size))).startswith(_MAGIC):
-            raise InputError(f"{file}: not a SQLite file, or cut off in its header; check the file")
+            raise RecordingError(f"{file}: not a SQLite file, or cut off in its header; check the file")
         short = size < claimed_size(header)
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
         if isinstance(where, LocalPath) and not short:

@@ -15,7 +15,7 @@ from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.writer import MCAP0_MAGIC as MAGIC
 
-from ...errors import InputError
+from ...errors import RecordingError
 from ...storage import Entry, Location
 from ...threads import Threads
 from ..recording import Block, Piece
@@ -215,7 +215,7 @@ class Mcap:
         location = root / file.name
         with open_unpacked(location) as stream:
             if stream.read(len(MAGIC)) != MAGIC:
-                raise InputError(f"{location}: not an MCAP file, or cut off in its header; check the file")
+                raise RecordingError(f"{location}: not an MCAP file, or cut off in its header; check the file")
             whole = is_packed(file.name) or _read_summary(location, file.size, contents)
             spans = _spans(stream, contents)
             for start, size, chunk in threads.compute(lambda s: (s[0], len(s[1]), _unpack(memoryview(s[1]))), spans):

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from ...codecs import ros
 from ...codecs.picture import Picture
-from ...errors import InputError
+from ...errors import ChangedError, RecordingError
 from ...storage import Entry, Location
 from ...threads import Threads
 from ..recording import Block, Packet, Survey
@@ -59,7 +59,7 @@ class LogReader:
                 _drop_orphans(chunk, channels)
                 found = [(at, message) for at, message in enumerate(chunk.messages) if message.channel in images]
                 if len(found) != len(block.frames):
-                    raise InputError(f"{self.root / name}: the log changed while it was read; run again")
+                    raise ChangedError(f"{self.root / name}: the log changed while it was read; run again")
                 for frame, (at, message) in zip(block.frames, found, strict=True):
                     yield Packet(block, frame, (at, channels[message.channel or 0], message.data))
                 yield Packet(block, None, chunk)
@@ -98,12 +98,14 @@ class Log:
             scanned = Scanned()
             try:
                 self._scan(file, scanned, survey, topics, threads)
-            except (InputError, *UNPACKING_ERRORS) as error:
+            except (RecordingError, *UNPACKING_ERRORS) as error:
                 cause = (
-                    str(error) if isinstance(error, InputError) else f"{self.root / file.name}: {error}; check the file"
+                    str(error)
+                    if isinstance(error, RecordingError)
+                    else f"{self.root / file.name}: {error}; check the file"
                 )
                 if file == self.logs[-1] and not survey.details:
-                    raise InputError(cause) from error
+                    raise RecordingError(cause) from error
                 survey.damage.append(cause)  # a recorder that dies can leave its newest file empty
                 continue
             survey.details[file.name], reader.channels[file.name] = scanned, scanned.contents.channels

@@ -9,7 +9,7 @@ from typing import Any
 import apsw
 import apsw.ext
 
-from ...errors import InputError, TapetumError
+from ...errors import RecordingError, TapetumError
 from ...storage import Entry, Location
 from ...threads import Threads
 from ..recording import Block, Piece
@@ -52,7 +52,9 @@ class SqliteBag:
             try:
                 _declare(connection, contents)
             except (apsw.Error, UnicodeDecodeError, TypeError) as error:
-                raise InputError(f"{root / file.name}: not a readable ROS 2 bag ({error}); check the file") from error
+                raise RecordingError(
+                    f"{root / file.name}: not a readable ROS 2 bag ({error}); check the file"
+                ) from error
             if short:
                 contents.damage.append("the database was cut short")
             messages: list[Message] = []
@@ -94,7 +96,7 @@ class SqliteBag:
                 f"{path.parent}: {error}; free some space, and the same command will carry on"
             ) from error
         except apsw.Error as error:
-            raise InputError(
+            raise RecordingError(
                 f"a ROS 2 bag's tables are damaged ({error}); repair it with sqlite3's .recover"
             ) from error
 

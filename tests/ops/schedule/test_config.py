@@ -27,7 +27,7 @@ def read(tmp_path):
         ('[enhance]\ntemporal = "of"', "enhance.temporal: 'of' is unknown; the nearest of auto, on, off is off"),
         ('[enhance]\n[run]\nworkers = "many"', "run.workers: 'many' is of the wrong type; give a whole number"),
         ("[enhance]\n[run]\nworkers = true", "run.workers: 'true' is of the wrong type; give a whole number"),
-        ("[enhance]\n[run]\nworkers = 0", "run.workers: input should be greater than or equal to 1"),
+        ("[enhance]\n[run]\nworkers = 0", "run.workers: 0 is out of range; give 1 or more"),
         ('[enhance]\nmodel = ""', "enhance.model: string should have at least 1 character"),
         ("[index]\nthin = 3", "index.thin: 3 is of the wrong type; give true or false"),
         ("enhance = true", "enhance: True is of the wrong type; give a table"),

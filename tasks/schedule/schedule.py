@@ -1,6 +1,6 @@
 """A schedule as one run sees it: its places, its pointer, and the recipe in force."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from ...catalog.logbook import MADE, Logbook, Outcome
@@ -12,12 +12,6 @@ from ...ops.errors import InputError
 from ...ops.schedule.config import Config
 from ...ops.schedule.recipe import Recipe, Shelf, slam_versions
 from ...ops.storage import Location, locate
-from ..job import Settings
-
-
-def settings_of(config: Config) -> Settings:
-    options = config.run.model_dump(exclude={"settle_minutes", "stall_minutes"})
-    return Settings(config.topics, stall_seconds=60 * config.run.stall_minutes, **options)
 
 
 def read_pointer(config: Config, store: Store) -> Pointer:
@@ -35,6 +29,8 @@ def read_pointer(config: Config, store: Store) -> Pointer:
 
 @dataclass
 class Schedule:
+    """A schedule as one run sees it."""
+
     config: Config
     store: Store
     pointer: Pointer
@@ -69,10 +65,6 @@ class Schedule:
         return locate(self.config.output)
 
     @cached_property
-    def settings(self) -> Settings:
-        return replace(settings_of(self.config), upgrade=self.upgrade)
-
-    @cached_property
     def versions(self) -> dict[str, str]:
         """By stage, in the order that they are done."""
         return self.recipe.versions | slam_versions(self.config, self.recipe)
@@ -87,4 +79,4 @@ class Schedule:
 
     @cached_property
     def enhancer(self) -> Model | None:
-        return self.recipe.enhance and self.shelf.treatment(self.recipe.enhance)
+        return self.recipe.enhance and self.shelf.enhancer(self.recipe.enhance.model, self.recipe.enhance)

@@ -1,35 +1,48 @@
-"""The plan of an index build: the sources' frames, less those that the index holds."""
+"""A recording as an index sees it: which of its frames the index lacks, and shards that add them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 from ..ops.describe.thinning import RUN
-from ..ops.index.contents import Contents, Receipt, survey_note
+from ..ops.index.contents import Contents, Receipt, is_misplaced, survey_note
 from ..ops.index.parts import PartOrder
-from ..ops.sources import Source
+from ..ops.sources.changes import ACTIVE
 from ..ops.sources.recording import Block, Recording, Survey
-from ..ops.sources.selection import Selection, among
-from ..ops.sources.traversals import Spot, spots
+from ..ops.sources.selection import among
+from ..ops.sources.traversals import Spot
 from ..ops.storage import Entry, Location
-from ..ops.threads import Threads
-from .job import Progress, Settings
-from .shard import Shard, Sharding
+from .shard import Shard
 
 Missing = dict[int, list[str]]
 """The names of a recording's frames that are still to do, by block."""
 
 
 @dataclass
-class Input:
-    """A recording. One that was finished before is not opened, and has no survey."""
+class IndexInput:
+    """A recording to index. One that was finished before is not opened, and has no survey."""
 
     recording: Recording
     chosen: set[str]
     damage: list[str]
     survey: Survey | None = None
     spots: dict[str, Spot] = field(default_factory=dict)
+    poses: str | None = None  # the trajectory that was asked for
+
+    @classmethod
+    def finished(
+        cls, recording: Recording, contents: Contents, topics: Sequence[str], poses: str | None
+    ) -> Self | None:
+        """The recording, if the index's receipts show that it holds all of it."""
+        if (note := contents.known(recording, poses)) is None:
+            return None
+        chosen, done = among(note["cameras"], topics), Counter[str]()
+        for receipt in contents.of(recording):
+            done[receipt["stream"]] += receipt["frames"] + len(receipt["rejects"])
+        whole = len(chosen) >= max(1, len(topics)) and all(done[name] == note["cameras"][name] for name in chosen)
+        return cls(recording, chosen, note["damage"]) if whole else None
 
     @property
     def root(self) -> Location:
@@ -43,6 +56,18 @@ class Input:
 
     def receipts(self, contents: Contents) -> list[Receipt]:
         return [receipt for receipt in contents.of(self) if receipt["stream"] in self.chosen]
+
+    def stale(self, contents: Contents) -> set[str]:
+        """The files whose rows are out of date, though the files are not.
+
+        Their times or poses have changed, or they are a bag that was indexed while open and has since been closed.
+        """
+        closed = {name for file in self.files if contents.holds(name := f"{self.root}/{file.name}{ACTIVE}")}
+        if self.survey is None:
+            return closed
+        return closed | {
+            one["file"] for one in self.receipts(contents) if is_misplaced(one["survey"], self._note, one["stream"])
+        }
 
     def missing(self, contents: Contents) -> Missing:
         if self.survey is None:
@@ -97,26 +122,7 @@ class Input:
     @cached_property
     def _note(self) -> str:
         assert self.survey is not None
-        return survey_note(self.recording, self.survey)
-
-    def stint(self, wanted: Missing, settings: Settings) -> "Stint":
-        assert self.survey is not None
-        remote = self.recording.root.remote
-        sharding = Sharding(self.survey, self.chosen, temporal=False, remote=remote, frames=settings.shard_frames)
-        return Stint(self, wanted, sharding, sharding.cut(list(wanted)))
-
-
-@dataclass
-class Stint:
-    """Some blocks of one recording, cut into shards."""
-
-    input: Input
-    wanted: Missing
-    sharding: Sharding
-    cuts: list[Sequence[int]]
-
-    def shards(self, order: PartOrder, *, thin: bool) -> Iterator[Shard]:
-        return (self.input.indexed(self.sharding.shard(c, []), c, self.wanted, order, thin=thin) for c in self.cuts)
+        return survey_note(self.recording, self.survey, self.spots.values(), self.poses)
 
 
 def count(missing: Iterable[Missing]) -> int:
@@ -135,48 +141,3 @@ def even_sample(missing: Sequence[Missing], most: int | None) -> list[Missing]:
             if taken < seen * share:
                 wanted[block], taken = frames, taken + len(frames)
     return samples
-
-
-@dataclass
-class IndexPlan:
-    sources: list[tuple[Source, list[Input]]] = field(default_factory=list)
-    damage: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def inputs(self) -> list[Input]:
-        return [one for _, inputs in self.sources for one in inputs]
-
-
-def _finished(recording: Recording, contents: Contents, topics: Sequence[str]) -> Input | None:
-    if (note := contents.known(recording)) is None:
-        return None
-    chosen = among(note["cameras"], topics)
-    done: Counter[str] = Counter()
-    for receipt in contents.of(recording):
-        done[receipt["stream"]] += receipt["frames"] + len(receipt["rejects"])
-    whole = len(chosen) >= max(1, len(topics)) and all(done[name] == note["cameras"][name] for name in chosen)
-    return Input(recording, chosen, note["damage"]) if whole else None
-
-
-def plan_index(
-    sources: Sequence[Source], contents: Contents, settings: Settings, threads: Threads, progress: Progress
-) -> IndexPlan:
-    plan = IndexPlan()
-    for source in sources:
-        selection, inputs = Selection(source, settings.topics), []
-        for number, recording in enumerate(source.recordings):
-            progress("surveying", number, len(source.recordings))
-            if finished := _finished(recording, contents, settings.topics):
-                selection.checked = True
-                inputs.append(finished)
-            elif survey := selection.survey(recording, threads, poses=True):
-                chosen = selection.choose(survey)
-                inputs.append(
-                    Input(recording, chosen, survey.damage, survey, spots(recording, survey, chosen, settings.poses))
-                )
-                plan.notes += survey.notes
-        selection.check(depth_allowed=False)
-        plan.damage += selection.unreadable
-        plan.sources.append((source, inputs))
-    return plan

@@ -1,0 +1,1 @@
+"""The stages that a pipeline is made of. Each is one file."""
