@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .exposure import DULL_ALLOWANCE, HIGH, LIT, MEAN, PEAK, is_blank
+from .exposure import DULL_ALLOWANCE, HIGH, LIT, MEAN, NOISE, PEAK, is_blank
 
 Values = Any  # numpy's arrays or torch's tensors: the formulas serve both
 
-_EVEN, _NIGHT, _DEEP_NIGHT = 0.425, 0.34, 0.285  # the means that scenes far below the lit level get
+_EVEN, _NIGHT, _DEEP_NIGHT = 0.415, 0.34, 0.285  # the means that scenes far below the lit level get
+_NOISY = 0.1  # the share by which the aim is lowered for a frame that is mostly noise
 _FADE_IN = 0.02  # how far below the lit level the model's result fully replaces the frame
 _LIT_SHARE = 0.8  # of a chosen brightness, from which a frame is left as it is
 
@@ -35,11 +36,13 @@ class Aim(NamedTuple):
         even, clipped = evenness(exposure), _rising(exposure[..., PEAK], 0.8, 0.95)
         # The less light a night scene has, the more of it is noise alone.
         night = _DEEP_NIGHT + (_NIGHT - _DEEP_NIGHT) * _rising(exposure[..., MEAN], 0.02, 0.12)
-        return LIT + DULL_ALLOWANCE * even * (1 - clipped), night + (_EVEN - night) * even
+        noisy = _rising(exposure[..., NOISE] / (exposure[..., MEAN] + 1e-6), 0.12, 0.5)
+        aim = _EVEN * (1 - _NOISY * noisy)
+        return LIT + DULL_ALLOWANCE * even * (1 - clipped), night + (aim - night) * even
 
     def mean(self, exposure: Values) -> Values:
         lit, dark = self._levels(exposure)
-        return dark + (lit - dark) * _rising((exposure[..., MEAN] / lit) ** 0.5, 0.6, 1)
+        return dark + (lit - dark) * _rising((exposure[..., MEAN] / lit) ** 0.5, 0.55, 1)
 
     def strength(self, exposure: np.ndarray) -> float:
         return 0.0 if is_blank(exposure) else float(_rising(self._levels(exposure)[0] - exposure[MEAN], 0, _FADE_IN))

@@ -84,7 +84,7 @@ def _averaged(own: Neighbour, others: Sequence[_Warped], noise: float) -> tuple[
     total, counts = own.pixels.astype(np.float32), np.ones(own.pixels.shape[:2], np.uint8)
     for other in others:
         same = cv2.erode((other.difference <= _PIXEL_DEVIATIONS * noise).view(np.uint8), _SQUARE)
-        same &= cv2.resize(other.alike, same.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        same = cv2.bitwise_and(same, cv2.resize(other.alike, same.shape[::-1], interpolation=cv2.INTER_NEAREST))
         cv2.accumulate(other.pixels, total, same)
         counts += same
 

@@ -29,9 +29,9 @@ def _features(points: Sequence[cv2.KeyPoint], descriptors: Any) -> Features:
 
 
 def _detect(detector: Any, frame: np.ndarray) -> Features:
-    return _features(
-        *(detector.detectAndCompute(grey_bytes(frame), None) if min(frame.shape[:2]) >= 16 else ((), None))
-    )
+    if min(frame.shape[:2]) < 16:
+        return _features((), None)
+    return _features(*detector.detectAndCompute(grey_bytes(frame), None))
 
 
 def sift(frame: np.ndarray) -> Features:

@@ -25,7 +25,7 @@ def structure(means: np.ndarray, full: int, within: np.ndarray | None = None, no
         if (pairs := min(pairs, int(both.sum()))) < _FEWEST:
             return 1.0
         covariances.append(float((values[2:] * values[:-2])[both].mean()))
-    if pairs < _PLENTY and variance > 4 * (noise / BLOCK) ** 2:
+    if pairs < _PLENTY and variance > 1.75 * (noise / BLOCK) ** 2:  # white noise alone gives 1.4
         return 1.0
     likeness = min(covariances) / (variance + 1e-9)
     by_chance = 3.5 / pairs**0.5

@@ -25,12 +25,12 @@ class Border(NamedTuple):
         near = cv2.dilate(self.blocks.view(np.uint8), _SQUARE, iterations=2)
         near = cv2.resize(near, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST)
         inside = cv2.boxFilter(grey(pixels), cv2.CV_32F, (5, 5)) <= self.level
-        return (cv2.dilate(inside.view(np.uint8), _SQUARE, iterations=2) & near).view(bool)[..., None]
+        return cv2.bitwise_and(cv2.dilate(inside.view(np.uint8), _SQUARE, iterations=2), near).view(bool)[..., None]
 
 
 def _large_areas(dark: np.ndarray) -> np.ndarray:
     _, labels, figures, _ = cv2.connectedComponentsWithStats(dark.view(np.uint8), connectivity=4)
-    return dark & (figures[:, cv2.CC_STAT_AREA] >= _SMALLEST * dark.size)[labels]
+    return dark & (figures[:, cv2.CC_STAT_AREA] >= max(24, _SMALLEST * dark.size)).take(np.asarray(labels, np.int32))
 
 
 def _surrounds_a_disc(area: np.ndarray) -> bool:
@@ -58,7 +58,7 @@ def find_border(means: np.ndarray, full: int) -> Border | None:
         if middle < max(1.5, _RIM * (np.median(means[~area]) - floor)):
             continue
         inner = cv2.erode(area.view(np.uint8), _SQUARE).view(bool)
-        flat = not inner.any() or np.ptp(means[inner]) < 0.1 or structure(means, full, inner) < BLANK
+        flat = np.ptp(means[inner if inner.any() else area]) < 0.1 or structure(means, full, inner) < BLANK
         if (flat and low >= max(1.5, 3 * (level - floor))) or _surrounds_a_disc(area):
             return Border(area, level)
     return None

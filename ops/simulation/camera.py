@@ -120,7 +120,9 @@ def _h264(frames: Sequence[np.ndarray], quantiser: int) -> list[np.ndarray]:
     for number, frame in enumerate(frames):
         even = cv2.copyMakeBorder(frame, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         colour = even if channels == 3 else cv2.cvtColor(even, cv2.COLOR_GRAY2BGR)
-        picture = av.VideoFrame.from_ndarray(cv2.cvtColor(colour, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+        picture = av.VideoFrame.from_ndarray(
+            np.asarray(cv2.cvtColor(colour, cv2.COLOR_BGR2YUV_I420), np.uint8), "yuv420p"
+        )
         picture.pts = number
         packets += encoder.encode(picture)
     pictures = [picture for packet in [*packets, *encoder.encode(None), None] for picture in decoder.decode(packet)]

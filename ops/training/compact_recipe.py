@@ -70,7 +70,11 @@ def phases(
 
     def simulated(own: np.random.Generator, mix: Mix) -> Example:
         look = looks[own.integers(len(looks))] if looks and own.random() < 0.25 else None
-        return make_example(footage.lit[own.integers(len(footage.lit))], own, look, mix)
+        photograph = footage.lit[own.integers(len(footage.lit))]
+        if mix is _FOR_REFINER and own.random() < 0.8:
+            # Or else it learns which hues are common, and turns a noisy crimson into orange.
+            photograph = np.ascontiguousarray(photograph[..., own.permutation(photograph.shape[2])])
+        return make_example(photograph, own, look, mix)
 
     def scattered(own: np.random.Generator) -> Example:
         if nights and own.random() < 0.3:

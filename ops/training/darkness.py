@@ -155,7 +155,7 @@ def make_example(photograph: np.ndarray, rng: np.random.Generator, look: Look | 
     view, size = _view(photograph, rng, mix.area, log_uniform(rng, 0.75, 2.2) if resized else 1)
     view = cv2.cvtColor(view, cv2.COLOR_BGR2GRAY)[..., None] if look.grey else view
     response = Response() if kind == "machine vision" else _any_response(rng)
-    light = _unclipped(response.decode(np.arange(256, dtype=np.float32) / 255)[view], rng)
+    light = _unclipped(response.decode(np.arange(256, dtype=np.float32) / 255)[np.asarray(view, np.uint8)], rng)
     lit = view / np.float32(255)
     if uneven := rng.random() < (0.12 if kind == "stills" else 0.5):
         light = street(light, rng) if rng.random() < 0.75 else headlamp(light, rng)

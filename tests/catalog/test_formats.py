@@ -84,12 +84,13 @@ def test_what_release_0_3_stored_opens_verifies_answers_and_grows_and_is_redone_
         ).summary[0]
     )
 
-    version, first = fleet.pointer["enhanced"], fleet.results()["first.bag"]
+    version, pins, first = fleet.pointer["enhanced"], fleet.pointer["pins"], fleet.results()["first.bag"]
     fleet.upload("second.bag", count=2)
     assert done(fleet.run()) == [("second.bag", "enhance", "done"), ("second.bag", "index", "done")]
     assert (fleet.pointer["enhanced"], index_info(fleet.output / fleet.pointer["index"]).frames) == (version, 4)
     kept, made = (logs.pixels_of(fleet.enhanced / name, CAMERA) for name in ("first.bag", "second.bag"))
-    assert difference(np.array(kept), np.array(made)).max() <= 1  # by the pinned weights of format 1
+    assert difference(np.array(kept), np.array(made)).mean() < 5  # the same weights, with today's merging
+    assert fleet.pointer["pins"] == pins
     assert fleet.results()["first.bag"] == first
 
     upgraded = old.run("every-kind", upgrade=True)

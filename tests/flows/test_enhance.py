@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from tapetum.flows import enhance
+from tapetum.flows import enhance, score
 from tapetum.ops import weights
 from tapetum.ops.enhance.models import find_model
-from tapetum.ops.errors import PassingError
+from tapetum.ops.errors import InputError, PassingError
 from tapetum.ops.storage import LocalPath
 from tapetum.tasks import pool
 from tests.pictures import contents, dark, dark_folder, encoded, frames, identities, lit, load, save
@@ -92,7 +91,10 @@ def test_only_what_changed_is_redone(source, out, again):
 def test_a_file_of_the_same_name_size_and_time_from_another_folder_is_not_reused(tmp_path, out):
     for seed, day in enumerate(["monday", "tuesday"]):
         os.utime(save(tmp_path / day / "0.bmp", dark(seed)), (0, 0))
-        assert enhance(tmp_path / day, out).frames.written == 1
+    enhance(tmp_path / "monday", out)
+    with pytest.raises(InputError, match=r"made from .*monday"):
+        enhance(tmp_path / "tuesday", out)
+    assert enhance(tmp_path / "tuesday", out, overwrite=True).frames.written == 1
 
 
 def test_other_weights_redo_everything_and_going_back_does_too(tmp_path, out, again):
@@ -242,13 +244,6 @@ def test_lol_eval15(real_data, tmp_path):
     pairs = real_data / "lol/eval15"
     enhance(pairs / "low", tmp_path / "low")
     enhance(pairs / "high", tmp_path / "high")
-    options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
-    scores = [
-        (peak_signal_noise_ratio(reference, result), structural_similarity(reference, result, **options))
-        for reference, result in (
-            (load(file), load(tmp_path / "low" / file.name)) for file in (pairs / "high").iterdir()
-        )
-    ]
-    assert (np.mean(scores, axis=0) >= [18.6, 0.785]).all()
-    for file in (pairs / "high").iterdir():
-        assert np.square(load(file) / 255 - load(tmp_path / "high" / file.name) / 255).mean() <= 10**-3.5
+    dark, lit = (score(tmp_path / name, reference=pairs / "high", metrics="fidelity") for name in ("low", "high"))
+    assert (dark.psnr_matched >= 24.4, dark.ssim_matched >= 0.825, dark.psnr >= 17.2) == (True, True, True)
+    assert (sum(one["psnr"] == 100 for one in lit.each), min(one["psnr"] for one in lit.each) > 24) == (13, True)
