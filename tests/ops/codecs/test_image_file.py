@@ -107,3 +107,10 @@ def test_random_damage_gives_pixels_or_a_reason(suffix):
         except BadFrameError:
             rejected += 1
     assert rejected > 50
+
+
+def test_a_png_s_transparent_grey_becomes_alpha():
+    grey = np.arange(64, dtype=np.uint8).reshape(8, 8)
+    picture = image_file.decode(saved(Image.fromarray(grey), format="PNG", transparency=9))
+    written = np.asarray(Image.open(io.BytesIO(picture.encode(picture.pixels, lossless=True))))
+    assert np.array_equal(written, np.dstack([grey, np.where(grey == 9, 0, 255)]))
