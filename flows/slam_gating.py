@@ -15,6 +15,7 @@ from ..ops.slam import gate_report
 from ..ops.slam.common_span import Run as Tracked
 from ..ops.slam.common_span import samples
 from ..ops.slam.engines.engine import SetupError
+from ..ops.slam.gate_report import JUNIT, SUMMARY, check_replaceable
 from ..ops.slam.suite import Suite
 from ..ops.slam.verdict import Sample, Verdict, judge, next_repeats, overall, shortcoming
 from ..ops.storage import Location, PathLike, locate
@@ -25,8 +26,6 @@ from ..tasks.trials import Case
 from .orchestration import orchestrate
 from .signatures import takes
 from .trials import SuiteRun, open_suite
-
-_JUNIT, _SUMMARY = "junit.xml", "summary.md"
 
 
 @dataclass(frozen=True)
@@ -138,8 +137,9 @@ def _changed_inputs(trials: SuiteRun, pinned: dict[Case, list[Row]]) -> list[str
 def _write(
     report: Location, verdict: str, cases: Sequence[gate_report.Case], remarks: list[str], broken: str | None = None
 ) -> None:
-    (report / _JUNIT).write(gate_report.junit(cases, broken))
-    (report / _SUMMARY).write(gate_report.markdown(verdict, cases, remarks))
+    check_replaceable(report, [JUNIT, SUMMARY])
+    (report / JUNIT).write(gate_report.junit(cases, broken))
+    (report / SUMMARY).write(gate_report.markdown(verdict, cases, remarks))
 
 
 @takes(SlamGateOptions)
@@ -148,6 +148,7 @@ def slam_gate(suite: PathLike, *, options: SlamGateOptions, progress: Progress) 
 
     def flow(steps: Steps) -> GateResult:
         with open_suite("slam gate", read, options, steps, progress) as trials:
+            check_replaceable(trials.report, [JUNIT, SUMMARY])
             pinned = _baselines(trials)
             cases = _decide(trials, pinned)
             verdict, notes = overall([case.verdict for case in cases]), trials.notes + _changed_inputs(trials, pinned)
@@ -161,7 +162,7 @@ def slam_gate(suite: PathLike, *, options: SlamGateOptions, progress: Progress) 
             trials.run.log_metrics(Counter(f"baseline.{case.baseline_run}" for case in cases))
             metrics = trials.finish(verdict)
         steps.summarise({f"{case.sequence} ({case.variant})": f"{case.verdict}: {case.reason}" for case in cases})
-        junit, summary = str(trials.report / _JUNIT), str(trials.report / _SUMMARY)
+        junit, summary = str(trials.report / JUNIT), str(trials.report / SUMMARY)
         engine = trials.engine.name
         return GateResult(verdict, trials.run.id, engine, trials.builds, cases, junit, summary, notes, metrics)
 

@@ -8,6 +8,7 @@ from ..catalog.store import Store
 from ..ops.enhance.models import find_model
 from ..ops.keys import digest
 from ..ops.options import DEFAULT_MODEL, RunOptions, SlamGateOptions
+from ..ops.slam.gate_report import check_replaceable
 from ..ops.slam.score import check_clocks
 from ..ops.slam.sequence import Sequence, open_sequence
 from ..ops.slam.suite import Suite
@@ -29,6 +30,7 @@ class SuiteRun(Trials):
         self.report = locate(options.report or self.store.location / "slam" / self.run.id)
         self._models = {v: find_model(DEFAULT_MODEL if v == "enhanced" else v) for v in suite.variants if v != "raw"}
         self.sequences = self._pipeline.steps.run("survey", self._open, retry=True)
+        check_replaceable(self.report, (f"{file_name(name)}.png" for name in self.sequences))
         self.cases = [(name, variant) for name in self.sequences for variant in suite.variants]
         self._variants: dict[Case, Variant] = {}
         self._pipeline.executor.choose("trials", len(self.cases) * suite.repeats)

@@ -1,11 +1,28 @@
 """A gate's result as JUnit XML and as Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from ..errors import InputError
 from ..markup import legal, markdown_text
+from ..storage import Location
 from .verdict import Verdict
+
+JUNIT, SUMMARY = "junit.xml", "summary.md"
+PLOT_MARK = b"Tapetum"
+_MARKS = {JUNIT: b'name="tapetum.slam"', SUMMARY: b"# SLAM gate: "}
+
+
+def _is_ours(file: Location) -> bool:
+    return _MARKS.get(file.name, PLOT_MARK) in file.read(0, 512)
+
+
+def check_replaceable(folder: Location, names: Iterable[str]) -> None:
+    """Refuses if any of these files is there, and is not from an earlier report."""
+    for file in (folder / name for name in names):
+        if (entry := file.stat()) and entry.size and not _is_ours(file):
+            raise InputError(f"{file}: not from an earlier report, and would be replaced; move it, or change --report")
 
 
 @dataclass(frozen=True)

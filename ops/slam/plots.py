@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
+from .gate_report import PLOT_MARK
 from .score import align
 from .sequence import Sequence
 from .track import Track, spans
@@ -40,5 +41,5 @@ def plot(sequence: Sequence, variants: Mapping[str, list[tuple[float, Track]]]) 
     errors.set(xlabel="time (s)", ylabel="position error (cm)", xlim=(0, stop - start), ylim=(0, None))
     above.legend()
     figure.suptitle(f"{sequence.name} ({sequence.rig.sensor})", parse_math=False)
-    figure.savefig(image := io.BytesIO(), format="png")
+    figure.savefig(image := io.BytesIO(), format="png", metadata={"Software": PLOT_MARK.decode()})
     return image.getvalue()

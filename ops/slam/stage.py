@@ -1,5 +1,7 @@
 """Any sequence as the one folder that every engine reads: links where the files will do, else PNGs."""
 
+import os
+import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -52,7 +54,7 @@ def pair_frames(survey: Survey, rig: Rig) -> list[tuple[Frame, Frame | None]]:
     return [(firsts[one], partners[other]) for one, other in pairs]
 
 
-def _place(survey: Survey, rig: Rig, paths: dict[str, Path], threads: Threads) -> None:
+def _place(survey: Survey, rig: Rig, paths: dict[str, Path], threads: Threads, *, links: bool) -> None:
     reader, views = survey.reader, {view.stream: view for view in (rig.camera, rig.partner) if view}
     blocks = [block for block in survey.blocks if any(frame.name in paths for frame in block.frames)]
     as_they_are = not rig.deep and all(
@@ -61,7 +63,7 @@ def _place(survey: Survey, rig: Rig, paths: dict[str, Path], threads: Threads) -
     )
     if as_they_are and isinstance(reader, FileReader) and isinstance(reader.root, LocalPath):
         for block in blocks:  # OpenCV goes by a file's content, so a JPEG may stand behind a .png
-            paths[block.file.name].symlink_to(reader.root.path / block.file.name)
+            (os.symlink if links else shutil.copyfile)(reader.root.path / block.file.name, paths[block.file.name])
         return
     maps = {name: view.maps(rig.lens, rig.size) for name, view in views.items()}
     clues = ClueReader(reader, spread_blocks(survey, views))
@@ -85,13 +87,13 @@ def _place(survey: Survey, rig: Rig, paths: dict[str, Path], threads: Threads) -
     list(threads.compute(write, reader.read(blocks, threads)))
 
 
-def stage(survey: Survey, rig: Rig, folder: Path, threads: Threads) -> Staged:
+def stage(survey: Survey, rig: Rig, folder: Path, threads: Threads, *, links: bool = True) -> Staged:
     pairs, other = pair_frames(survey, rig), "depth" if rig.sensor == "rgbd" else "right"
     paths = {first.name: folder / f"rgb/{first.time}.png" for first, _ in pairs}
     paths |= {second.name: folder / f"{other}/{first.time}.png" for first, second in pairs if second}
     for parent in {path.parent for path in paths.values()}:
         parent.mkdir(parents=True)
-    _place(survey, rig, paths, threads)
+    _place(survey, rig, paths, threads, links=links)
 
     times = [pair[0].time or 0 for pair in pairs if all(paths[frame.name].exists() for frame in pair if frame)]
     lens = rig.lens

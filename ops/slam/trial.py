@@ -1,17 +1,15 @@
 """One run of an engine on a sequence, from staging to score. It needs neither Ray nor Prefect."""
 
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 from threading import Event
 from typing import IO
 
 import numpy as np
 
 from ..errors import RecordingError
-from ..storage import Location
-from ..storage.local import explained
+from ..storage import LocalPath, Location
+from ..storage.local import explained, temporary_folder
 from ..threads import Threads
 from .engines.engine import Ending, Engine, SetupError
 from .process import supervise, virtual_display
@@ -54,33 +52,40 @@ def _read_log(log: IO[bytes]) -> str:
         return (head + stream.read()).decode(errors="replace")
 
 
+def _state(trial: Trial, staged: Staged) -> object:
+    return trial.sequence.name, trial.source, set(LocalPath(staged.folder).walk())
+
+
 class TrialRunner:
     """Runs trials one after another, keeping the last sequence staged for its repeats."""
 
     def __init__(self, engine: Engine, timeout: float | None, cores: int) -> None:
         self._engine, self._timeout, self._cores = engine, timeout, cores
         self._staging = ExitStack()
-        self._staged: tuple[tuple[str, Location], Staged] | None = None
+        self._staged: tuple[object, Staged] | None = None
         self._builds: dict[str, str] = {}
         self.stopping = Event()
 
     def _stage(self, trial: Trial) -> Staged:
-        if self._staged is None or self._staged[0] != (trial.sequence.name, trial.source):
-            self.close()
-            folder = Path(self._staging.enter_context(tempfile.TemporaryDirectory(prefix="tapetum-sequence-")))
-            with Threads(self._cores) as threads, explained(folder):
-                staged = stage(survey_one(trial.source, threads, poses=False)[0], trial.sequence.rig, folder, threads)
-            if len(staged.times) < 2:
-                raise RecordingError(f"{trial.source}: fewer than two frames can be read; see `tapetum inspect`")
-            self._staged = (trial.sequence.name, trial.source), staged
-        return self._staged[1]
+        """Afresh if it is another sequence, or if the last trial changed its files."""
+        if self._staged and self._staged[0] == _state(trial, self._staged[1]):
+            return self._staged[1]
+        self.close()
+        folder = self._staging.enter_context(temporary_folder())
+        with Threads(self._cores) as threads, explained(folder):
+            survey = survey_one(trial.source, threads, poses=False)[0]
+            staged = stage(survey, trial.sequence.rig, folder, threads, links=not self._engine.may_write_input)
+        if len(staged.times) < 2:
+            raise RecordingError(f"{trial.source}: fewer than two frames can be read; see `tapetum inspect`")
+        self._staged = _state(trial, staged), staged
+        return staged
 
     def run(self, trial: Trial) -> TrialResult:
         engine, sequence, sensor = self._engine, trial.sequence, trial.sequence.rig.sensor
         build = self._builds[sensor] = self._builds.get(sensor) or engine.build(sensor)
         staged = self._stage(trial)
         with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tapetum-trial-")))
+            folder = stack.enter_context(temporary_folder())
             log = stack.enter_context((folder / "engine.log").open("wb"))
             ended = supervise(
                 engine.prepare(staged, folder),
@@ -91,7 +96,7 @@ class TrialRunner:
                 saved=lambda: engine.saved(staged, folder, _read_log(log)),
                 stopping=self.stopping,
             )
-            text = _read_log(log)
+            text = engine.redacted(_read_log(log))
             try:
                 estimate = engine.collect(staged, folder, text, ended)
                 check_clocks(sequence.frames, estimate.track.times, (sequence.name, "the estimate"))

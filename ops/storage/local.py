@@ -4,8 +4,10 @@ import errno
 import os
 import re
 import secrets
+import shutil
 import socket
 import stat
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -49,6 +51,20 @@ def is_abandoned(name: str) -> bool:
     """Whether a file's name is that of a scratch file whose process, on this machine, has died."""
     match = re.fullmatch(rf"{re.escape(_SCRATCH)}-(\d+)-[0-9a-f]+\.tmp", name)
     return match is not None and not _is_running(int(match[1]))
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Making one also clears away those that killed processes left."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}-*.tmp"):
+        if is_abandoned(folder.name):
+            shutil.rmtree(folder, ignore_errors=True)
+    prefix = f"{_SCRATCH}-{os.getpid()}-{secrets.token_hex(4)}"
+    (folder := Path(tempfile.gettempdir(), f"{prefix}.tmp")).mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _entry(name: str, status: os.stat_result) -> Entry:

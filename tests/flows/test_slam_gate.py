@@ -5,6 +5,8 @@ import pytest
 
 from tapetum.catalog import queries
 from tapetum.flows import slam_gate, slam_promote, slam_run
+from tapetum.ops.slam.engines.engine import SetupError
+from tests.pictures import contents
 from tests.slam import small_sequence, stand_in
 
 NAME = "<script>|'; DROP--"
@@ -117,3 +119,44 @@ def test_promotion_is_refused_without_evidence(suite, order, refused):
 def test_a_baseline_in_a_store_on_s3(suite, s3):
     slam_promote(slam_run(suite, workers=1, store=s3).run_id, store=s3)
     assert slam_gate(suite, workers=1, store=s3).verdict == "pass"
+
+
+@pytest.mark.parametrize("name", ["summary.md", "junit.xml", "plot"])
+def test_a_report_replaces_an_earlier_one_and_never_the_user_s_files(gate, suite, tmp_path, tapetum, name):
+    gate(0), gate(0)
+    file = next((tmp_path / "report").glob("*.png" if name == "plot" else name))
+    file.write_text("mine")
+    assert "would be replaced" in tapetum("slam", "gate", suite, "--report", tmp_path / "report", code=1).err
+    assert file.read_text() == "mine"
+
+
+def run_command(tmp_path, command):
+    (file := tmp_path / "own.toml").write_text(
+        f'variants = ["raw"]\nrepeats = 2\ncommand = {json.dumps(command)}\n[[sequence]]\npath = "data/seq"'
+    )
+    return slam_run(file, workers=1)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["sh", "-xc", "true --token=SEKRET123; : > {output}"],
+        ["sh", "-xc", "nosuch --key SEKRET123 {output}"],
+        ["TOKEN=SEKRET123", "true", "{output}"],
+        ["my_slam https://me:SEKRET123@127.0.0.1 {output}"],
+    ],
+)
+def test_a_token_in_the_command_reaches_no_log_message_or_table(suite, tmp_path, store, command):
+    try:
+        said = str(run_command(tmp_path, command))
+    except SetupError as error:
+        said = str(error)
+    said += str(queries.sql("SELECT * FROM runs_log")) + "".join(log.read_text() for log in store.rglob("*.log"))
+    assert ("SEKRET123" in said, "***" in said) == (False, True)
+
+
+def test_a_program_that_writes_into_its_sequence_spoils_neither_the_source_nor_the_next_trial(suite, tmp_path, store):
+    before = contents(tmp_path / "data")
+    run_command(tmp_path, ["sh", "-c", "cd {sequence}/rgb; cat * | wc -c; for f in *; do : > $f; done; : > {output}"])
+    [size] = {int(log.read_text()) for log in store.rglob("engine.log")}
+    assert (contents(tmp_path / "data"), size > 0) == (before, True)

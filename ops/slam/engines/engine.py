@@ -40,13 +40,15 @@ def fingerprint(files: Sequence[Path]) -> str:
 
 
 class Engine(Protocol):
-    """Small and picklable. It looks for its programs on the machine where it runs."""
+    """An adapter for one SLAM program. It is small and picklable, and looks for its programs on the machine where it runs."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    needs_display: bool
+    may_write_input: bool  # if so, it is given copies of the user's files, never links to them
 
-    @property
-    def needs_display(self) -> bool: ...
+    def redacted(self, text: str) -> str:
+        """The program's output, less anything secret that it was started with."""
+        return text
 
     def build(self, sensor: str) -> str:
         """Which build this is. Raises SetupError if there is none."""

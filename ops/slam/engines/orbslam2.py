@@ -11,7 +11,7 @@ from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
 from ..track import Track, parse_track
-from .engine import Estimate, SetupError, died, fingerprint
+from .engine import Engine, Estimate, SetupError, died, fingerprint
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
 
 # stereo_kitti would do for rectified pairs, but it saves lost frames as if tracked, and without their times.
@@ -25,9 +25,12 @@ _BROKEN = {
 }
 
 
-class OrbSlam2:
+class OrbSlam2(Engine):
+    """ORB-SLAM2's example programs, as the user built them."""
+
     name = "orbslam2"
     needs_display = True
+    may_write_input = False
 
     def __init__(self, spec: EngineOptions) -> None:
         if not (home := os.environ.get("TAPETUM_ORBSLAM2")):

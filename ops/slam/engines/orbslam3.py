@@ -14,15 +14,18 @@ from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
 from ..track import Track, nearest
-from .engine import Estimate, SetupError, died
+from .engine import Engine, Estimate, SetupError, died
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
 
 LIBRARIES = "libopengl0 libegl1 libglx0 libsm6 libx11-6 libxext6"
 
 
-class OrbSlam3:
+class OrbSlam3(Engine):
+    """ORB-SLAM3 from its Python wheel, in a process of its own."""
+
     name = "orbslam3"
     needs_display = False
+    may_write_input = False
 
     def __init__(self, spec: EngineOptions) -> None:
         self._parameters, self._vocabulary = tuned(spec.parameters), spec.vocabulary
