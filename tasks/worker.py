@@ -32,7 +32,7 @@ from .commit import Commit
 from .shard import Shard, ShardResult
 from .window import Surrounded, Window
 
-_MOST_IN_BATCH = 256
+_MOST_IN_BATCH, _MOST_BATCH_BYTES = 256, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -194,15 +194,17 @@ class _Pass:
 
     def _batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         batch: list[Item] = []
-        engine, describer, pixels = self._engine, self._describer, 0
+        engine, describer, block, pixels, held = self._engine, self._describer, None, 0, 0
         most = describer.batch_frames if describer else _MOST_IN_BATCH
         for item in items:
+            if item.packet.block is not block:  # what lies between frames may be far larger than they are
+                block, held = item.packet.block, held + item.packet.block.size
             batch.append(item)
             area = item.picture.pixels.shape[0] * item.picture.pixels.shape[1] if item.picture else 0
             pixels += area
-            if (engine and pixels + area > engine.batch_pixels) or len(batch) == most:
+            if (engine and pixels + area > engine.batch_pixels) or len(batch) == most or held > _MOST_BATCH_BYTES:
                 yield batch
-                batch, pixels = [], 0
+                batch, pixels, held = [], 0, 0
         if batch:
             yield batch
 

@@ -17,6 +17,17 @@ from .recording import Block, Packet, Survey
 from .spans import UNPACKING_ERRORS, is_packed, open_unpacked, read_spans
 
 _STRETCH = 8 << 20  # bytes
+_LONGEST_HEADER = 1 << 20  # bytes of a long name, or of extended attributes
+_EXTENDED = (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK, tarfile.XHDTYPE, tarfile.XGLTYPE, b"X")
+
+
+class _Header(tarfile.TarInfo):
+    """A member's header. tarfile would read an extended one into memory, whatever size it claims."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.type in _EXTENDED and self.size > _LONGEST_HEADER:
+            raise tarfile.ReadError("a header is too long")
+        return super()._proc_member(archive)  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def split_member(span: memoryview) -> tuple[tarfile.TarInfo, bytes]:
@@ -53,7 +64,7 @@ class Tar:
         end = 0
         with open_unpacked(self.root / self.name) as stream:
             try:
-                archive = tarfile.TarFile(fileobj=stream)
+                archive = tarfile.TarFile(fileobj=stream, tarinfo=_Header)
                 while member := archive.next():
                     stream.seek(archive.offset - 1)
                     if not stream.read(1):

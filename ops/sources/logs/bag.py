@@ -69,9 +69,10 @@ def _stamp(time: int) -> bytes:
 def _unpack(span: memoryview) -> Chunk:
     outer = next(_records(span))
     chunk = Chunk(compression=outer.fields.get(b"compression", b"none").decode(errors="replace"))
+    stated = _number(outer.fields.get(b"size", b""))
     try:
         # The recorder fills in a chunk's length as it closes it; until then the data is all that follows.
-        data = memoryview(decompress(span[len(outer.head) + 8 :], chunk.compression))
+        data = memoryview(decompress(span[len(outer.head) + 8 :], chunk.compression, stated))
     except ValueError as error:
         chunk.damage = f"is corrupt ({error})"
         return chunk
@@ -83,7 +84,7 @@ def _unpack(span: memoryview) -> Chunk:
             chunk.messages.append(Message(None, 0, head, body))
         else:
             chunk.damage = "ends early"
-    if len(data) < _number(outer.fields.get(b"size", b"")):
+    if len(data) < stated:
         chunk.damage = "ends early"
     return chunk
 

@@ -18,6 +18,7 @@ from ...threads import Threads
 from ..recording import Block, Piece
 
 MAX_CHUNK = 1 << 30  # bytes, unpacked
+_PIECE = 4 << 20  # bytes unpacked at a time
 
 
 class Channel(NamedTuple):
@@ -76,34 +77,31 @@ def compress(data: bytes, compression: str) -> bytes:
     return bz2.compress(data) if compression == "bz2" else zstandard.compress(data) if compression == "zstd" else data
 
 
-def decompress(data: memoryview, compression: str) -> bytes | bytearray | memoryview:
-    """As much as `data` holds, if it is cut short. Raises ValueError if it is corrupt."""
+def decompress(data: memoryview, compression: str, stated: int) -> bytes | bytearray | memoryview:
+    """As much as `data` holds, if it is cut short. Raises ValueError if it is corrupt.
+
+    `stated` is its size unpacked, or 0 if the recorder never filled that in.
+    """
+    if compression in ("", "none"):
+        return data
+    whole, most = bytearray(), min(stated or MAX_CHUNK, MAX_CHUNK)
     try:
-        if compression in ("", "none"):
-            return data
-        if compression == "bz2":
-            return bz2.BZ2Decompressor().decompress(data, MAX_CHUNK)
-        if compression == "lz4":
-            return _drained(lz4.frame.LZ4FrameDecompressor(), data)
-        if compression == "zstd":
-            return _read_zstd(data)
+        for piece in _unpacked(data, compression):
+            whole += piece
+            if len(whole) > most:
+                raise ValueError(f"it unpacks to more than {most} bytes")
     except (OSError, RuntimeError, zstandard.ZstdError) as error:
         raise ValueError(f"{compression} cannot unpack it") from error
-    raise ValueError(f"its compression {compression!r} is unknown")
-
-
-def _drained(decompressor: Any, data: memoryview) -> bytes:
-    """lz4 allocates whatever limit it is given, so it is asked for a little at a time."""
-    pieces = [decompressor.decompress(bytes(data), 4 << 20)]
-    while pieces[-1] and not decompressor.eof and len(pieces) < MAX_CHUNK >> 22:
-        pieces.append(decompressor.decompress(b"", 4 << 20))
-    return b"".join(pieces)
-
-
-def _read_zstd(data: memoryview) -> bytearray:
-    whole = bytearray()
-    for piece in zstandard.ZstdDecompressor().read_to_iter(data, write_size=1 << 20):
-        whole += piece
-        if len(whole) > MAX_CHUNK:
-            break
     return whole
+
+
+def _unpacked(data: memoryview, compression: str) -> Iterator[bytes]:
+    if compression == "zstd":
+        yield from zstandard.ZstdDecompressor().read_to_iter(data, write_size=_PIECE)
+        return
+    if compression not in ("bz2", "lz4"):
+        raise ValueError(f"its compression {compression!r} is unknown")
+    decompressor: Any = bz2.BZ2Decompressor() if compression == "bz2" else lz4.frame.LZ4FrameDecompressor()
+    yield (piece := decompressor.decompress(bytes(data), _PIECE))
+    while piece and not decompressor.eof:
+        yield (piece := decompressor.decompress(b"", _PIECE))

@@ -50,7 +50,7 @@ def _unpack_chunk(body: memoryview, chunk: Chunk, *, whole: bool) -> None:
     try:
         _, _, size, checksum, length = _CHUNK.unpack_from(body)
         chunk.compression = str(body[_CHUNK.size : _CHUNK.size + length], "utf-8")
-        data = decompress(body[_CHUNK.size + length + 8 :], chunk.compression)
+        data = decompress(body[_CHUNK.size + length + 8 :], chunk.compression, size)
         if whole and (len(data) != size or checksum not in (0, crc32(data))):
             raise ValueError("its checksum is wrong")
     except (ValueError, struct.error) as error:
