@@ -1,6 +1,7 @@
 """Finding runs."""
 
 import json
+import os
 
 from ..ops.errors import InputError
 from .tables import Catalog, Row, quote
@@ -15,6 +16,8 @@ def latest_runs(catalog: Catalog, condition: str, limit: int) -> list[Row]:
 
 def find_run(catalog: Catalog, run_id: str, latest_of: str = "true") -> Row | None:
     """By its id, the start of it, or "latest": the last run that meets the condition `latest_of`."""
+    if run_id.isdigit() and os.path.exists(run_id):  # a folder named after its day, as ids start
+        return None
     condition = latest_of if run_id == "latest" else f"starts_with(run_id, {quote(run_id)})"
     runs = latest_runs(catalog, condition, 1 if run_id == "latest" else 2)
     if len(runs) > 1:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
+from urllib import parse
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
@@ -40,14 +41,18 @@ class Catalog:
     def _options(self) -> dict[str, str] | None:
         return self.store.location.settings() if isinstance(self.store.location, S3Path) else None
 
+    def _address(self, name: str) -> str:
+        table = self.store.table(name)
+        if re.search(r"[\[\]|]", str(table)):
+            raise InputError(f"{self.store.location}: Delta Lake cannot use a path with [, ] or |; change --store")
+        return f"s3://{table.bucket}/{parse.quote(table.key)}" if isinstance(table, S3Path) else str(table)
+
     def _create(self, name: str) -> DeltaTable:
-        return DeltaTable.create(
-            str(self.store.table(name)), TABLES[name], mode="ignore", storage_options=self._options()
-        )
+        return DeltaTable.create(self._address(name), TABLES[name], mode="ignore", storage_options=self._options())
 
     def _table(self, name: str) -> DeltaTable | None:
         try:
-            return DeltaTable(str(self.store.table(name)), storage_options=self._options())
+            return DeltaTable(self._address(name), storage_options=self._options())
         except TableNotFoundError:
             if name in _LATER:
                 return None

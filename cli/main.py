@@ -1,11 +1,13 @@
 """The `tapetum` program."""
 
 import gc
+import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from typing import Any
 
 from .arguments import build_parser
 
@@ -46,15 +48,47 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+class _Forgiving(io.FileIO):
+    """Standard error. A job goes on though nobody can read its progress."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def _open_streams() -> None:
+    """A closed one's number would go to the next file that is opened, and libraries would print into that."""
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    sys.stdout = sys.stdout or io.TextIOWrapper(io.FileIO(1, "w", closefd=False))
+    encoding = sys.stdout.encoding
+    sys.stderr = io.TextIOWrapper(_Forgiving(2, "w", closefd=False), encoding, "backslashreplace", line_buffering=True)
+
+
+def _flushed(code: int) -> int:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # as when `head` has seen enough
+            print(f"tapetum: the result could not be printed: {error.strerror}", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return code
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # importing torch makes a million objects, and none is garbage
-    for number in (signal.SIGINT, signal.SIGTERM):
+    _open_streams()
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
+    for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
         signal.signal(number, _interrupt)
     try:
         code = run(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:  # the reader, `head` for instance, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
         code = 1
+    code = _flushed(code)
     gc.freeze()  # or the interpreter would go through them all again as it leaves
     sys.exit(code)

@@ -1,11 +1,13 @@
 """`tapetum enhance` and `tapetum darken`: a pipeline of one Transform."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 from filelock import FileLock
 
+from ..catalog.lease import Lease
 from ..catalog.manifests import Manifests
 from ..catalog.store import Store
 from ..ops.enhance.darken import Darkening
@@ -26,17 +28,26 @@ from .pipeline_flow import run_sources, running
 from .signatures import takes
 
 
-def _turn(manifests: Manifests, file: str | None, progress: Progress) -> AbstractContextManager[Any]:
-    """Runs with one output take turns, so that the second reuses the first's work. S3 has no such lock."""
-    if not isinstance(manifests.folder, LocalPath):
-        return nullcontext()
-    lock = FileLock(manifests.folder.path / f".{file or ''}.lock")
+@contextmanager
+def _turn(manifests: Manifests, file: str | None, run_id: str, progress: Progress) -> Iterator[None]:
+    """Runs with one output take turns, so that the second reuses the first's work. S3 has no locks, only leases."""
+    place = manifests.folder / f".{file or ''}.lock"
+    if not isinstance(place, LocalPath):
+        (lease := Lease(place, f"run {run_id}")).acquire(lambda stage: progress(stage, 0, 0), patient=True)
+        with lease.kept():
+            yield
+        return
+    lock = FileLock(place.path)
     with explained(manifests.folder):
-        while True:
+        while not lock.is_locked:
             try:
-                return lock.acquire(timeout=1)
+                lock.acquire(timeout=1)
             except TimeoutError:
                 progress("waiting for another run with this output", 0, 0)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _transform(
@@ -57,7 +68,7 @@ def _transform(
         with running(command, store, options, settings, steps, progress, options.topics, **places, **model) as context:
             (run, _, pipeline, threads), destination = context, Destination.of(origin, goal)
             manifests = Manifests(store.manifests(destination.folder))
-            with _turn(manifests, destination.file, progress):
+            with _turn(manifests, destination.file, run.id, progress):
                 found, ledger = steps.run(
                     "plan",
                     lambda: (open_source(origin), destination.ledger(manifests, threads, overwrite=options.overwrite)),

@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -44,6 +46,7 @@ def ray_session(**resources: Any) -> Iterator[bool]:
             yield False
             return
         options = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+        on_terminate = signal.getsignal(signal.SIGTERM)
         try:
             if private:
                 # The dashboard's process probes cloud metadata addresses even when it is turned off.
@@ -61,6 +64,8 @@ def ray_session(**resources: Any) -> Iterator[bool]:
             raise TapetumError(
                 f"Ray at {address}: cannot be used ({cause}); check RAY_ADDRESS, or pass --executor local"
             ) from error
+        if callable(on_terminate) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own would exit without recording the run
         try:
             yield private
         finally:

@@ -23,9 +23,10 @@ def _rivals(published: Sequence[Batch], files: pa.Array) -> dict[str, list[tuple
     return rivals
 
 
-def admit(published: Sequence[Batch], pending: Sequence[Batch]) -> None:
+def admit(published: Sequence[Batch], pending: Sequence[Batch], run_id: str) -> None:
     """Kill what would be doubled. A later reading of a changed file replaces the earlier.
 
+    This run's own reading counts as later, whatever the clocks say.
     A receipt that overlaps another is dropped whole; its builder then finds the rest undone, and does it.
     """
     if not pending:
@@ -44,11 +45,11 @@ def admit(published: Sequence[Batch], pending: Sequence[Batch]) -> None:
         for _, _, receipt in members:
             accept(receipt)
     for batch in pending:
-        columns = ["file", "size", "version", "stream", "blocks", "part"]
+        columns = ["file", "size", "version", "stream", "blocks", "part", "run_id"]
         for number, receipt in enumerate(batch.receipts.select(columns).to_pylist()):
             file, identity = receipt["file"], (receipt["size"], receipt["version"])
             known, latest = readings.get(file, (identity, ""))
-            if known != identity and latest < receipt["part"]:
+            if known != identity and (latest < receipt["part"] or receipt["run_id"] == run_id):
                 for other, index, _ in rivals.pop(file):
                     other.kill([index])
                 del blocks[file]

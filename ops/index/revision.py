@@ -89,7 +89,7 @@ class Reviser:
         self, base: Version, pending: list[Batch], drop: Sequence[str], drop_files: Sequence[str], compact: bool
     ) -> Version:
         published = [Batch.of(self.index, segment) for segment in base.segments]
-        admit(published, pending)
+        admit(published, pending, self.run_id)
         for batch in [*published, *pending] if drop or drop_files else []:
             named = pc.is_in(batch.receipts["file"], pa.array(drop_files, pa.string())).to_numpy()  # pyright: ignore
             batch.kill(named | under(batch.receipts["file"], drop))

@@ -42,8 +42,8 @@ class Findings:
         """A few sentences."""
         run, lines = self.run, []
         if run["total"] is not None:
-            counts = ", ".join(f"{run[name]:,} {name}" for name in ("written", "reused", "rejected"))
-            lines.append(f"{run['total']:,} frames: {counts}.")
+            counts = [f"{run[name]:,} {name}" for name in ("written", "reused", "rejected") if run[name] is not None]
+            lines.append(f"{run['total']:,} frames{': ' if counts else ''}{', '.join(counts)}.")
         states = {name[5:]: round(n) for name, n in self.metrics.items() if name.startswith("logs.")}
         if total := states.pop("total", 0):
             lines.append(

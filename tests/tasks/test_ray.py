@@ -29,7 +29,13 @@ def under_way(job, out, executor):
 
 @pytest.mark.parametrize(
     ("executor", "blow", "status"),
-    [("local", signal.SIGKILL, "running"), ("ray", signal.SIGKILL, "running"), ("local", signal.SIGINT, "interrupted")],
+    [
+        ("local", signal.SIGKILL, "running"),
+        ("ray", signal.SIGKILL, "running"),
+        ("local", signal.SIGHUP, "interrupted"),
+        ("ray", signal.SIGTERM, "interrupted"),
+        ("local", signal.SIGINT, "interrupted"),
+    ],
 )
 def test_a_killed_driver_is_finished_by_the_same_command(job, tmp_path, executor, blow, status):
     with under_way(job, out := tmp_path / "out", executor) as driver:
@@ -37,7 +43,7 @@ def test_a_killed_driver_is_finished_by_the_same_command(job, tmp_path, executor
         family = driver.children(recursive=True)
         agents = [member for member in family if "Agent" in " ".join(member.cmdline())[:30]]
         driver.send_signal(blow)
-        driver.wait()
+        assert driver.wait() == (-9 if blow == signal.SIGKILL else 130)
         psutil.wait_procs([member for member in family if member not in agents], timeout=20)
         assert {member for member in family if member.is_running() and member.status() != "zombie"} <= set(agents)
         for agent in agents:  # Ray's two idle helpers would wait a minute before leaving
