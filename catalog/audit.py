@@ -20,7 +20,7 @@ _AT_ONCE = 32 << 20  # bytes of records
 @dataclass(frozen=True)
 class Problem:
     path: str
-    problem: str  # missing or altered
+    problem: str  # missing, altered, or unrecorded: its manifests are lost, or it has been moved
     run_id: str | None = None  # that wrote it
 
 
@@ -37,6 +37,8 @@ class Audit:
     def _data_set(self, known: Known, path: Location | None) -> Iterator[Checked]:
         folder, only, manifests = known.written_in(self.catalog.store)
         records = manifests.read(self.threads)
+        if not any(only in (None, name) for name in records):
+            yield 0, Problem(str(known.location), "unrecorded")
         listed = {e.name: e for e in (filter(None, [known.location.stat()]) if only else folder.walk())}
 
         def check(name: str) -> Checked:

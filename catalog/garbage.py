@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
+from ..ops.cache_folder import cache_folder
 from ..ops.sinks.sink import PARTS
 from ..ops.storage import Entry, Location, locate
 from ..ops.storage.local import is_abandoned
@@ -18,10 +20,12 @@ from .pointer import Pointer
 from .tables import Catalog, quote
 
 _LEAST_INDEX_GRACE = 24 * 3600  # seconds: a builder may take hours to publish the files that it has written
+UNUSED = "enhanced for SLAM trials, and not used lately"
 _REFERENCES = """
 SELECT DISTINCT input AS uri FROM trials WHERE run_id IN (SELECT trials_run_id FROM baselines)
 UNION SELECT uri FROM datasets WHERE role = 'input'
     AND run_id IN (SELECT run_id FROM runs WHERE command = 'index build')
+UNION SELECT source FROM runs WHERE command = 'reprocess'
 UNION SELECT source FROM runs WHERE status = 'running' AND source IS NOT NULL AND started > now() - INTERVAL '7 days'
 """
 
@@ -84,11 +88,58 @@ class Scavenger:
             yield from self._parts(known)
         yield from self.scratch(known.location)
 
+    @cached_property
+    def _referred(self) -> list[Location]:
+        return [
+            locate(row["uri"]) for row in self.catalog.sql(_REFERENCES, ["trials", "baselines", "datasets", "runs"])
+        ]
+
+    @cached_property
+    def _horizon(self) -> datetime:
+        return datetime.now(UTC) - timedelta(seconds=self.grace)
+
+    def _ledger(self, folder: Location) -> Ledger:
+        return Ledger(folder, folder.walk(), Manifests(self.catalog.store.manifests(folder)), self.threads)
+
+    def variants(self, outputs: list[Known]) -> Iterator[Garbage]:
+        """Sequences that `slam run` and `slam gate` enhanced into the store."""
+        query = (
+            "SELECT uri, max(recorded) AS used FROM "
+            "(SELECT input AS uri, recorded FROM trials UNION ALL SELECT uri, recorded FROM datasets) GROUP BY uri"
+        )
+        rows = self.catalog.sql(query, ["trials", "datasets"])
+        wanted = [*self._referred, *(locate(row["uri"]) for row in rows if row["used"] > self._horizon)]
+        for folder in (known.location for known in outputs):
+            ours = folder.relative_to(self.catalog.store.location / "enhanced") is not None
+            if ours and not any(is_near(place, folder) for place in wanted):
+                ledger = self._ledger(folder)
+                yield from _heap(folder, UNUSED, [file for name, file in ledger.files.items() if ledger.maker(name)])
+
+    def caches(self) -> Iterator[Garbage]:
+        """This user's copies of indexes. A reader fetches them again if it needs them."""
+        for folder in cache_folder().glob("[0-9a-f]" * 16 + "*"):
+            if folder.stat().st_mtime < time.time() - max(self.grace, _LEAST_INDEX_GRACE):
+                yield from _heap(locate(folder), "a reader's cache, not opened lately", list(locate(folder).walk()))
+
     def _replaced(self, folder: Location, current: Location) -> list[Entry]:
-        """A file that the current version lacks may be all that is left of a log, and an edited one is the user's."""
-        ledger = Ledger(folder, folder.walk(), Manifests(self.catalog.store.manifests(folder)), self.threads)
-        replaced = {entry.name for entry in current.walk()}.difference(ledger.strangers())
-        return [entry for name, entry in sorted(ledger.files.items()) if name in replaced]
+        """A file may be all that is left of a log that is gone or was cut short, and an edited one is the user's."""
+        old, new = self._ledger(folder), self._ledger(current)
+
+        def is_replaced(name: str) -> bool:
+            before, after = old.maker(name), new.maker(name)
+            if before is None or after is None:
+                return False
+            return after.input_size >= before.input_size and set(after.damage) <= set(before.damage)
+
+        return [entry for name, entry in sorted(old.files.items()) if is_replaced(name)]
+
+    def _last_use(self, output: Location, version: str) -> datetime:
+        """Readers follow the pointer, so a version is in use until the end of the run after its own last."""
+        runs = f"FROM runs WHERE output = {quote(str(output))} AND command IN ('reprocess', 'rollback')"
+        last = f"SELECT max(started) AS started {runs} AND strpos(settings, {quote(version)}) > 0"
+        after = f"SELECT min(finished) AS finished {runs} AND status IN ('done', 'partial') AND started > ({last})"
+        [row] = self.catalog.sql(f"SELECT * FROM ({last}) a, ({after}) b", ["runs"])
+        return row["finished"] or row["started"] or self._horizon
 
     def versions(self, output: Location, pointer: Pointer, keep: int, notes: list[str]) -> Iterator[Garbage]:
         from ..ops.index.files import OURS
@@ -99,16 +150,15 @@ class Scavenger:
             "SELECT stage, version, max(recorded) FILTER (WHERE status != 'removed') AS used FROM logs_log "
             f"WHERE output = {quote(str(output))} AND stage IN ('enhance', 'index') GROUP BY 1, 2 ORDER BY 2"
         )
-        referred = [
-            locate(row["uri"]) for row in self.catalog.sql(_REFERENCES, ["trials", "baselines", "datasets", "runs"])
-        ]
-        logbook, horizon = Logbook(self.catalog, output), datetime.now(UTC) - timedelta(seconds=self.grace)
+        logbook = Logbook(self.catalog, output)
         for row in self.catalog.sql(query, ["logs"]):
             folder, current = output / row["version"], pointer.recipe and pointer.recipe.versions.get(row["stage"])
-            if not current or row["version"] in in_use or row["used"] > horizon:
+            if not current or row["version"] in in_use or row["used"] is None:
                 continue
-            if any(is_near(place, folder) for place in referred):
-                notes.append(f"{folder} stays: a SLAM baseline, an index or a running job refers to it")
+            if max(row["used"], self._last_use(output, row["version"])) > self._horizon:
+                continue
+            if any(is_near(place, folder) for place in self._referred):
+                notes.append(f"{folder} stays: a SLAM baseline, an index, a schedule or a running job refers to it")
             elif row["stage"] == "enhance":
                 yield from _heap(folder, f"replaced by {current}", self._replaced(folder, output / current))
             elif lacking := logbook.made(row["version"]) - logbook.made(current):

@@ -6,7 +6,7 @@ matches the file, so writers need no lock. An intent is the same fact, stated be
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -99,10 +99,12 @@ class Manifests:
 
     def compact(self, threads: Threads) -> None:
         """Merge many manifests into one. Safe beside other writers: only settled matters are dropped."""
-        if sum(1 for _ in self.folder.walk()) <= _COMPACT_ABOVE:
-            return
+        if sum(1 for _ in self.folder.walk()) > _COMPACT_ABOVE:
+            self.rewrite(_unsettled, threads)
+
+    def rewrite(self, change: Callable[[set[Record]], Iterable[Record]], threads: Threads) -> None:
         names, records = self._snapshot(threads)
-        self.write(_unsettled(records))
+        self.write(change(records))
         list(threads.wait(lambda name: (self.folder / name).delete(), names))
 
 

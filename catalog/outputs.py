@@ -41,12 +41,12 @@ def is_near(place: Location, path: Location | None) -> bool:
 
 
 def known_outputs(catalog: Catalog, path: Location | None) -> list[Known]:
+    """At the addresses that were recorded, though a link there may since have been made to lead elsewhere."""
     rows = catalog.sql(_QUERY, ["datasets", "logs", "runs"])
-    return [
-        one for row in rows if is_near((one := Known(locate(row["uri"]), row["kind"], row["version"])).location, path)
-    ]
+    outputs = (Known(locate(row["uri"], follow_links=False), row["kind"], row["version"]) for row in rows)
+    return [known for known in outputs if is_near(known.location, path)]
 
 
 def schedule_outputs(catalog: Catalog, path: Location | None) -> list[Location]:
     rows = catalog.sql("SELECT DISTINCT output FROM logs_log ORDER BY 1", ["logs"])
-    return [output for row in rows if is_near(output := locate(row["output"]), path)]
+    return [output for row in rows if is_near(output := locate(row["output"], follow_links=False), path)]

@@ -40,6 +40,21 @@ class Store:
     def mark(self) -> None:
         self._marker.write(json.dumps({"format": FORMAT}).encode())
 
+    @property
+    def _home(self) -> Location:
+        return self.location / "home.txt"
+
+    def original(self) -> "Store | None":
+        """The store that this one is a copy of, if that is still there. A store that was moved has none."""
+        if self._home.stat() is None or (home := locate(self._home.read().decode())) == self.location:
+            return None
+        return Store(home) if Store(home).exists() else None
+
+    def settle(self) -> None:
+        """Note where it is, so that a copy can tell that it is one."""
+        if self._home.stat() is None:
+            self._home.write(str(self.location).encode())
+
     def table(self, name: str) -> Location:
         return self.location / "catalog" / name
 

@@ -76,11 +76,11 @@ class Catalog:
 
     def create(self) -> None:
         """Make the store unless it is there."""
-        if self.store.exists():
-            return
-        for name in TABLES.keys() - _LATER:
-            self._persistently(partial(self._create, name))
-        self.store.mark()
+        if not self.store.exists():
+            for name in TABLES.keys() - _LATER:
+                self._persistently(partial(self._create, name))
+            self.store.mark()
+        self.store.settle()
 
     def append(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
         data = pa.Table.from_pylist(list(rows), TABLES[name])

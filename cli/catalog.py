@@ -63,8 +63,18 @@ def catalog_verify(**arguments: Any) -> Report:
         result = flows.catalog_verify(**arguments, progress=progress)
     lines = [table([asdict(problem) for problem in result.problems])] if result.problems else []
     verdict = f"{len(result.problems)} missing or altered" if result.problems else "all are as they were written"
+    if not (result.files or result.problems):
+        verdict = "there is nothing to verify"
+    if any(problem.problem == "unrecorded" for problem in result.problems):
+        verdict += ", or unrecorded; if an output was moved, see `tapetum catalog adopt`"
     lines.append(f"{result.files} files of {result.outputs} outputs, {size(result.bytes)}: {verdict}")
     return Report(result, "\n".join(lines), int(not result.ok))
+
+
+def catalog_adopt(**arguments: Any) -> Report:
+    result = flows.catalog_adopt(**arguments)
+    text = f"{result.outputs} outputs with {result.files} files are attached at their new place"
+    return Report(result, f"{text}; {result.inputs} files now name their moved source", warnings=result.notes)
 
 
 def catalog_gc(**arguments: Any) -> Report:

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .adopting import catalog_adopt
     from .checkup import doctor
     from .cleaning import catalog_gc
     from .demonstration import demo
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "PlaceIndex",
+    "catalog_adopt",
     "catalog_gc",
     "catalog_verify",
     "darken",
@@ -52,6 +54,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "catalog_adopt": "adopting",
     "catalog_gc": "cleaning",
     "catalog_verify": "verifying",
     "darken": "enhancing",

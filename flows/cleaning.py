@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 
-from ..catalog.garbage import Garbage, Scavenger
+from ..catalog.garbage import UNUSED, Garbage, Scavenger
 from ..catalog.lease import BusyError, Lease
 from ..catalog.logbook import Logbook
 from ..catalog.outputs import known_outputs, schedule_outputs
@@ -61,6 +61,10 @@ def catalog_gc(
     if not (keep >= 0 and 0 <= grace_hours < 1e6):
         raise InputError("--keep and --grace-hours must be 0 or more, and under a million")
     catalog, place = Catalog(Store.at(store)), None if path is None else locate(path)
+    if original := catalog.store.original():
+        raise InputError(
+            f"{catalog.store.location}: a copy of {original.location}, whose outputs it would delete; use that store"
+        )
     outputs, garbage, notes, retiring = known_outputs(catalog, place), [], [], []
     with Threads(usable_cores()) as threads, ExitStack() as stack:
         scavenger = Scavenger(catalog, threads, 3600 * grace_hours)
@@ -79,7 +83,8 @@ def catalog_gc(
                     retiring.append((output, pointer, {locate(one.path).relative_to(output) or "" for one in found}))
         whole = {one.path for one in garbage}
         garbage += [one for known in outputs if str(known.location) not in whole for one in scavenger.leftovers(known)]
-        garbage += [] if place else scavenger.scratch(catalog.store.location)
+        if place is None:
+            garbage += [*scavenger.scratch(catalog.store.location), *scavenger.variants(outputs), *scavenger.caches()]
         garbage = list({(one.path, one.reason): one for one in garbage}.values())
         gone = [str(known.location) for known in outputs if forget and known.is_gone()]
         notes += [f"{uri} is gone, and {'is now' if delete else 'would be'} forgotten" for uri in gone]
@@ -88,6 +93,7 @@ def catalog_gc(
             settings = {"keep": keep, "grace_hours": grace_hours, "deleted": [one.path for one in garbage]}
             with recorded_run(catalog.store, "catalog gc", settings) as run:
                 run.log("datasets", [{"uri": uri, "role": "removed"} for uri in gone])
+                run.log("datasets", [{"uri": one.path, "role": "removed"} for one in garbage if one.reason == UNUSED])
                 for schedule in retiring:
                     _retire(catalog, run, *schedule)
                 for one in garbage:

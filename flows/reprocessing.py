@@ -109,6 +109,8 @@ def _bring_up_to_date(config: Config, options: ReprocessOptions, context: Contex
     def plan() -> tuple[Schedule, Agenda]:
         pipeline.progress("planning", 0, 0)
         schedule = Schedule.open(config, store, upgrade=options.upgrade)
+        if not options.trial:
+            schedule.check_owner()
         return schedule, plan_agenda(schedule, threads, retry=options.retry)
 
     schedule, agenda = steps.run("plan", plan, retry=True)

@@ -4,8 +4,10 @@ import os
 import shutil
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from ..cache_folder import cache_folder
 from ..keys import digest
 from ..storage import LocalPath, Location
 from .files import File, checksum, damaged
@@ -13,8 +15,7 @@ from .files import File, checksum, damaged
 
 class Cache:
     def __init__(self, index: Location) -> None:
-        root = os.environ.get("TAPETUM_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tapetum")
-        self._index, self._folder = index, LocalPath(Path(root).expanduser() / "indexes" / digest(str(index)))
+        self._index, self._folder = index, LocalPath(cache_folder() / digest(str(index)))
 
     def entry(self, file: File, ending: str) -> LocalPath:
         return self._folder / f"{file.name.rpartition('/')[2]}+{ending}"
@@ -46,3 +47,5 @@ class Cache:
             if entry.name.partition("+")[0] not in names and int(entry.version) / 1e9 < time.time() - 3600:
                 (self._folder / entry.name).delete()
         self._folder.sweep()
+        with suppress(OSError):  # so that `catalog gc` can tell when it was last opened
+            os.utime(self._folder.path)

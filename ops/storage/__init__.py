@@ -14,7 +14,7 @@ __all__ = ["Entry", "LocalPath", "Location", "PathLike", "S3Path", "is_hidden", 
 PathLike = str | os.PathLike[str] | Location
 
 
-def locate(path: PathLike) -> Location:
+def locate(path: PathLike, *, follow_links: bool = True) -> Location:
     """The location that a user's path or `s3://` address names."""
     if isinstance(path, Location):
         return path
@@ -22,7 +22,8 @@ def locate(path: PathLike) -> Location:
     if not text:
         raise InputError("a path is empty; name a file, a folder or an s3:// address")
     if not (address := re.match(r"([a-zA-Z][a-zA-Z0-9]+)://([^/]*)/?(.*)", text)):
-        return LocalPath(Path(os.path.realpath(os.path.expanduser(text))))  # as in a shell, an unknown ~name is plain
+        absolute = os.path.realpath if follow_links else os.path.abspath
+        return LocalPath(Path(absolute(os.path.expanduser(text))))  # as in a shell, an unknown ~name is plain
     scheme, bucket, key = address.groups()
     if scheme.lower() != "s3" or not re.fullmatch(r"[\w.-]+", bucket):
         # The address is not echoed: it may hold a password.

@@ -1,5 +1,6 @@
 """A schedule as one run sees it: its places, its pointer, and the recipe in force."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +21,10 @@ def read_pointer(config: Config, store: Store) -> Pointer:
     if (pointer := Pointer.read(output)) is None:
         return Pointer(source=source, run_id="")
     if pointer.source != source:
-        raise InputError(f"{output}: it holds the results of {pointer.source}; give this source an output of its own")
+        raise InputError(
+            f"{output}: it holds the results of {pointer.source}; give this source an output of its own, "
+            "or if it was moved, use `tapetum catalog adopt`"
+        )
     query = f"SELECT 1 FROM runs_log WHERE run_id = {quote(pointer.run_id)} LIMIT 1"
     if not (store.exists() and Catalog(store).sql(query, ["runs"])):
         raise InputError(f"{output}: it was made with another store than {store.location}; name that one")
@@ -68,6 +72,33 @@ class Schedule:
     def versions(self) -> dict[str, str]:
         """By stage, in the order that they are done."""
         return self.recipe.versions | slam_versions(self.config, self.recipe)
+
+    def check_owner(self) -> None:
+        """Two schedules with one output would take the pointer from each other at every run."""
+        current = self.pointer.recipe.versions if self.pointer.recipe else None
+        if not current or current == self.recipe.versions:
+            return
+        query = (
+            f"SELECT DISTINCT settings FROM runs WHERE command = 'reprocess' AND output = {quote(str(self.output))} "
+            + "".join(f"AND strpos(settings, {quote(version)}) > 0 " for version in current.values())
+            + "AND status IN ('done', 'partial')"
+        )
+        owners = {json.loads(row["settings"]).get("name") for row in Catalog(self.store).sql(query, ["runs"])}
+        if owners - {None} and self.config.name not in owners:
+            raise InputError(
+                f"{self.output}: it belongs to the schedule {(owner := min(filter(None, owners)))!r}; give this one "
+                f'an output of its own, or if it is the same one, set name = "{owner}"'
+            )
+
+    @cached_property
+    def unindexed(self) -> list[Location]:
+        """What `index remove` has taken out of this version of the index."""
+        query = (
+            "SELECT settings FROM runs WHERE command = 'index remove' AND status = 'done' "
+            f"AND output = {quote(str(self.folder('index')))}"
+        )
+        rows = Catalog(self.store).sql(query, ["runs"])
+        return [locate(place) for row in rows for place in json.loads(row["settings"])["removed"]]
 
     def is_outdated(self, outcome: Outcome) -> bool:
         """Whether an earlier release's enhancing algorithm is behind it."""

@@ -15,6 +15,7 @@ from ...ops.index.versions import find_latest
 from ...ops.keys import digest
 from ...ops.options import TransformOptions, ViewOptions
 from ...ops.sensor.notes import sensor_notes
+from ...ops.sinks.sink import Tally
 from ...ops.sources.changes import ACTIVE
 from ...ops.threads import Threads
 from ..commit import Target
@@ -22,7 +23,7 @@ from ..destination import Destination
 from ..pipeline import Pipeline
 from ..result import Frames, finish_run, index_made
 from ..run import Run
-from ..stage import Stage, Work
+from ..stage import Stage, StageResult, Work
 from ..stages.transform import Transform
 from . import outcomes
 from .agenda import Agenda, Chore, enhanced_witness, incompleteness, index_witness, standing
@@ -158,7 +159,7 @@ class ScheduleRun:
         """Put into the logbook whatever these logs have come to since it was last told."""
         schedule, fresh, rejects = self._schedule, [], {}
         for work in works:
-            for stage in (stage for stage in schedule.versions if stage in work.wanted):
+            for stage in (stage for stage in schedule.versions if stage in self._batch[work].why):
                 if (self._batch[work].log.name, stage) in self._logged:
                     continue
                 if result := work.results.get(stage):
@@ -177,6 +178,14 @@ class ScheduleRun:
         self._run.log("logs", [asdict(one) | {"output": str(schedule.output)} for one in fresh])
         self.outcomes += fresh
 
+    def _work(self, log: Chore) -> Work:
+        """A log that was taken out of the index stays out, even if it changes."""
+        work, schedule = Work(log.log.recording, set(log.why)), self._schedule
+        if "index" in log.why and any(work.location.relative_to(place) is not None for place in schedule.unindexed):
+            work.wanted.remove("index")
+            work.results["index"] = StageResult(Tally(), 0, skipped="it was taken out with `tapetum index remove`")
+        return work
+
     def _screen(self) -> None:
         for work, log in self._batch.items():
             outcomes.screen(work, log)
@@ -187,9 +196,9 @@ class ScheduleRun:
         makers = {"enhance": lambda: self._transform, "index": self._index, "slam": self._slam}
         stages = [make() for name, make in makers.items() if name in due]
         for some in _batches(logs):
-            self._batch = {Work(one.log.recording, set(one.why)): one for one in some}
+            self._batch = {self._work(one): one for one in some}
             self._started, self._pace, self._logged = time.monotonic(), None, set()
-            self._pipeline.run(stages, list(self._batch), self._screen)
+            self._pipeline.run(stages, [work for work in self._batch if work.wanted], self._screen)
             self._log(list(self._batch))
             self._run.log_samples(self._pipeline.samples)
             self._pipeline.samples = []
