@@ -1,6 +1,7 @@
-"""Kills, full disks and S3 errors at seeded points of enhance, index and reprocess: `python -m tests.soak 200`.
+"""Faults at seeded points of enhance, index and reprocess: `python -m tests.soak FAULTS [SEED] [--ray]`.
 
 A job meets up to five faults, and is then left to finish. Its results must be those of an undisturbed job.
+On Ray, the faults strike the driver's own I/O.
 """
 
 import errno
@@ -19,8 +20,9 @@ from botocore.client import BaseClient
 from botocore.exceptions import ClientError, ReadTimeoutError
 
 from tapetum.catalog import tables
+from tapetum.catalog.store import Store
 from tapetum.flows import catalog_verify, enhance, index_build, reprocess
-from tapetum.ops.errors import TapetumError
+from tapetum.ops.errors import AccessError, MissingFileError, TapetumError
 from tapetum.ops.index.search import Searcher
 from tapetum.ops.index.versions import latest
 from tapetum.ops.storage import LocalPath, locate, outage
@@ -28,18 +30,23 @@ from tapetum.tasks import pool
 from tests import datasets, services
 from tests.fleet import bag_bytes
 from tests.pictures import contents, dark_folder
+from tests.services import run_tapetum
 
 JOBS = ("enhance", "index", "reprocess")
-FAULTS = {False: ("kill", "full disk"), True: ("kill", "S3 errors", "S3 answers lost", "S3 gone")}  # by whether on S3
+_ANYWHERE = ("kill", "refused reads", "source emptied", "gc")
+FAULTS = {  # by whether on S3
+    False: (*_ANYWHERE, "full disk"),
+    True: (*_ANYWHERE, "S3 errors", "S3 answers lost", "S3 gone", "S3 token expired"),
+}
 PRELOADED = [
     *("tapetum.flows.reprocessing", "tapetum.flows.indexing", "tapetum.ops.describe.describer"),
     *("tapetum.ops.report.charts", "tapetum.ops.enhance.engine", "tests.fleet", "tests.services"),
 ]
 SCHEDULE = """source = "{source}"\noutput = "{home}/out"\nstore = "{home}/store"
-[enhance]\n[index]\nmodel = "none"\n[run]\nexecutor = "local"\nshard_frames = 1\nsettle_minutes = 0\n"""
+[enhance]\n[index]\nmodel = "none"\n[run]\nexecutor = "{executor}"\nshard_frames = 1\nsettle_minutes = 0\n"""
 
 
-def _arm(fault, at, steps, struck):
+def _arm(source, store, fault, at, steps, struck):
     """The fault strikes at, or just after, the job's `at`-th step of I/O."""
     numbers, chance = count(), random.Random(at)
     outage.PATIENCE, pool._PAUSES = 0.5, (0.1, 0.1)
@@ -55,6 +62,12 @@ def _arm(fault, at, steps, struck):
             elif fault == "full disk" and number >= at and writes:
                 struck.value = True
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            elif fault == "gc" and number == at and Store.at(store).exists():
+                struck.value = True
+                run_tapetum("catalog", "gc", "--delete", "--grace-hours", 0, "--store", store)
+            elif fault == "S3 token expired" and s3 and number >= at:
+                struck.value = True
+                raise ClientError({"Error": {"Code": "ExpiredToken"}, "ResponseMetadata": {"HTTPStatusCode": 400}}, "")
             elif fault.startswith("S3") and s3 and number >= at and (fault == "S3 gone" or number < at + 4):
                 struck.value = True
                 if fault == "S3 answers lost":
@@ -65,24 +78,41 @@ def _arm(fault, at, steps, struck):
 
         setattr(holder, name, guarded)
 
+    def deny(kind, name):
+        original = getattr(kind, name)
+
+        def denied(place, *arguments, **options):
+            if steps.value < at or place.relative_to(locate(source)) is None:
+                return original(place, *arguments, **options)
+            struck.value = True
+            if name == "arrivals":
+                return iter(())
+            raise (AccessError if fault == "refused reads" else MissingFileError)(f"{place}: {fault}")
+
+        setattr(kind, name, denied)
+
+    steps.value = 0
+    for name in {"refused reads": ("open", "read"), "source emptied": ("open", "read", "arrivals")}.get(fault, ()):
+        deny(type(locate(source)), name)
     for holder, name in ((LocalPath, "adopt"), (Path, "write_bytes"), (os, "link"), (tables, "write_deltalake")):
         guard(holder, name, writes=True)
     guard(LocalPath, "delete")
     guard(BaseClient, "_make_api_call", s3=True)
 
 
-def _attempt(job, source, home, scratch, environment, *fault):
+def _attempt(job, source, home, scratch, environment, executor, *fault):
     os.environ.update(environment, TMPDIR=scratch)
     tempfile.tempdir = scratch
-    _arm(*fault)
-    options = {"store": f"{home}/store", "executor": "local"}
+    _arm(source, f"{home}/store", *fault)
+    options = {"store": f"{home}/store", "executor": executor}
     try:
         if job == "enhance":
             enhance(source, f"{home}/out", shard_frames=2, **options)
         elif job == "index":
             index_build(f"{home}/out", f"{source}/robot", model="none", shard_frames=1, **options)
         else:
-            (file := Path(scratch, "fleet.toml")).write_text(SCHEDULE.format(source=f"{source}/robot", home=home))
+            text = SCHEDULE.format(source=f"{source}/robot", home=home, executor=executor)
+            (file := Path(scratch, "fleet.toml")).write_text(text)
             assert reprocess(file, prefect=False).status == "done"
     except TapetumError:
         sys.exit(7)
@@ -104,7 +134,7 @@ def _results(job, home):
     return contents(enhanced) if job != "index" else {}, rows
 
 
-def soak(folder, places, faults, seed=0):
+def soak(folder, places, faults, seed=0, executor="local"):
     """`places` are the folders or prefixes to work in. Returns how many of each fault struck each job."""
     context, rng, tally = multiprocessing.get_context("forkserver"), random.Random(seed), Counter()
     context.set_forkserver_preload(PRELOADED)
@@ -119,11 +149,11 @@ def soak(folder, places, faults, seed=0):
 
     def attempt(job, place, home, fault="", at=0):
         struck.value = False
-        arguments = job, f"{place}/in", str(home), str(folder), dict(os.environ), fault, at, steps, struck
+        arguments = job, f"{place}/in", str(home), str(folder), dict(os.environ), executor, fault, at, steps, struck
         (process := context.Process(target=_attempt, args=arguments)).start()
         process.join(300)
         process.kill()
-        allowed = (0, -9) if fault == "kill" else (0, 7) if struck.value else (0,)
+        allowed = (0, -9) if fault == "kill" else (0, 7) if struck.value and fault != "gc" else (0,)
         assert process.exitcode in allowed, (job, home, fault, at, process.exitcode)
         tally.update([(job, fault)] * (struck.value and (fault != "kill" or process.exitcode == -9)))
         return process.exitcode == 0
@@ -159,5 +189,9 @@ if __name__ == "__main__":
         os.environ |= server.settings | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
         os.environ["TAPETUM_CACHE"] = str(folder / "cache")
         places = [locate(folder / "local"), locate(f"s3://{services.BUCKET}")]
-        for (job, fault), number in sorted(soak(folder, places, *map(int, sys.argv[1:])).items()):
+        numbers, executor = (
+            (int(word) for word in sys.argv[1:] if word != "--ray"),
+            "ray" if "--ray" in sys.argv else "local",
+        )
+        for (job, fault), number in sorted(soak(folder, places, *numbers, executor=executor).items()):
             print(job, fault, number, sep="\t")

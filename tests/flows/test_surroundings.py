@@ -65,5 +65,5 @@ def test_scores_and_evaluations_have_reports_too(tmp_path):
     total = score(source := datasets.tum(tmp_path / "in"), metrics="orb").frames
     assert report("latest", tmp_path / "a.html").summary[0].startswith(f"{total} frames")
     index_build(tmp_path / "index", source, **QUICK)
-    index_eval(tmp_path / "index", source, tolerance_frames=1)
+    index_eval(tmp_path / "index", source, tolerance=1)
     assert report("latest", tmp_path / "b.html").summary[0].startswith(f"{total} frames")

@@ -4,10 +4,12 @@ import subprocess
 
 import psutil
 import pytest
+from botocore.httpsession import URLLib3Session
 
 from tapetum.catalog import queries
 from tapetum.flows import enhance
 from tapetum.tasks.placement import fill
+from tests.fleet import bag_bytes
 from tests.pictures import contents, dark_folder, frames
 from tests.services import TAPETUM, ray_cluster, run_tapetum, started, wait_for
 
@@ -95,3 +97,22 @@ def test_actors_take_the_gpus_of_the_cluster_at_ray_address(tmp_path):
 )
 def test_placement_fills_the_cluster_and_no_more(nodes, device, expected):
     assert [(share["num_cpus"], share["num_gpus"]) for share, _ in fill(nodes, device)] == expected
+
+
+def test_from_s3_to_s3_the_logs_do_not_pass_through_the_driver(tmp_path, s3, monkeypatch):
+    logs = [bag_bytes(tmp_path, seed, 24, height=240, width=320) for seed in range(2)]
+    for number, data in enumerate(logs):
+        (s3 / f"in/{number}.bag").write(data)
+    send, passed = URLLib3Session.send, []
+
+    def counted(session, request):
+        response = send(session, request)
+        sides = [request] if request.method == "HEAD" else [request, response]
+        passed.extend(int(side.headers.get("Content-Length", 0)) for side in sides)
+        return response
+
+    with monkeypatch.context() as patch:
+        patch.setattr(URLLib3Session, "send", counted)
+        result = enhance(s3 / "in", s3 / "out", model="clahe", executor="ray", store=s3 / "store")
+    assert (result.frames.written, sorted(contents(s3 / "out"))) == (48, ["0.bag", "1.bag"])
+    assert 0 < sum(passed) < 0.05 * sum(map(len, logs))
