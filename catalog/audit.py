@@ -10,7 +10,7 @@ from ..ops.sinks.sink import PARTS
 from ..ops.storage import Entry, Location
 from ..ops.threads import Threads
 from .ledger import sha256_of
-from .outputs import Known
+from .outputs import KnownOutput
 from .pointer import Pointer
 from .tables import Catalog
 
@@ -19,6 +19,8 @@ _AT_ONCE = 32 << 20  # bytes of records
 
 @dataclass(frozen=True)
 class Problem:
+    """A file or output that is not as it was recorded."""
+
     path: str
     problem: str  # missing, altered, or unrecorded: its manifests are lost, or it has been moved
     run_id: str | None = None  # that wrote it
@@ -30,11 +32,13 @@ Checked = tuple[int, Problem | None]
 
 @dataclass
 class Audit:
+    """Checks files against their hashes. If `quick`, an unchanged size and time will do."""
+
     catalog: Catalog
     threads: Threads
     quick: bool
 
-    def _data_set(self, known: Known, path: Location | None) -> Iterator[Checked]:
+    def _data_set(self, known: KnownOutput, path: Location | None) -> Iterator[Checked]:
         folder, only, manifests = known.written_in(self.catalog.store)
         records = manifests.read(self.threads)
         if not any(only in (None, name) for name in records):
@@ -122,7 +126,7 @@ class Audit:
     def _weights(self, file: Location, sha256: str) -> Checked:
         return self._file(file, lambda _: sha256_of(file) == sha256)
 
-    def output(self, known: Known, path: Location | None) -> Iterator[Checked]:
+    def output(self, known: KnownOutput, path: Location | None) -> Iterator[Checked]:
         if known.is_gone() and (known.kind in ("index", "weights") or any(self._data_set(known, path))):
             yield 0, Problem(str(known.location), "missing")
         elif known.kind == "weights":

@@ -4,8 +4,8 @@ from collections import defaultdict
 from contextlib import suppress
 
 from ..ops.errors import MissingFileError
-from ..ops.report.findings import Findings, Picture
-from ..ops.report.verdict import LogFigures, Tracked
+from ..ops.report.findings import Findings, Illustration
+from ..ops.report.verdict import LogFigures, SlamFigures
 from ..ops.sensor.notes import sensor_notes
 from ..ops.slam.summary import summarise
 from .logbook import GRAVEST_FIRST
@@ -14,7 +14,9 @@ from .tables import Catalog, Row, quote
 _CHARTS, _TREND, _REASONS = 12, 30, 50  # at most: logs, runs, and reasons for rejects
 
 
-class Gatherer:
+class FindingsQuery:
+    """Reads one run's findings from the catalog."""
+
     def __init__(self, catalog: Catalog, run: Row) -> None:
         self._catalog, self._run = catalog, run
         self._mine = f"run_id = {quote(run['run_id'])}"
@@ -46,7 +48,9 @@ class Gatherer:
                 f"AND log || identity IN (SELECT log || identity FROM logs WHERE {self._mine})"
             )
             for row in self._catalog.sql(f"{query} ORDER BY stage DESC, recorded", ["logs"]):
-                logs[row["log"]].slam[row["stage"].removeprefix("slam ")] = Tracked(row["coverage"], row["ate_rmse_m"])
+                logs[row["log"]].slam[row["stage"].removeprefix("slam ")] = SlamFigures(
+                    row["coverage"], row["ate_rmse_m"]
+                )
 
     def _logs(self) -> list[LogFigures]:
         logs: dict[str, LogFigures] = {}
@@ -58,7 +62,9 @@ class Gatherer:
                 trials[row["sequence"], row["variant"]].append(row)
             for (name, variant), rows in trials.items():
                 summary = summarise(rows)
-                logs.setdefault(name, LogFigures(name)).slam[variant] = Tracked(summary.coverage, summary.ate_rmse_m)
+                logs.setdefault(name, LogFigures(name)).slam[variant] = SlamFigures(
+                    summary.coverage, summary.ate_rmse_m
+                )
         means = (
             f"avg({what}_{when}) AS {what}_{when}"
             for what in ("brightness", "features")
@@ -111,13 +117,13 @@ class Gatherer:
         found = self.brief()
         found.trend = self._trend()
         for row in self._rows("log, name, picture", "samples", "AND picture IS NOT NULL ORDER BY log, number"):
-            found.pairs.append(Picture(f"{self._name(row['log'])}: {row['name']}", self._file(row["picture"])))
+            found.pairs.append(Illustration(f"{self._name(row['log'])}: {row['name']}", self._file(row["picture"])))
         first = f"SELECT DISTINCT log FROM samples WHERE {self._mine} ORDER BY log LIMIT {_CHARTS}"
         for row in self._rows("*", "samples", f"AND log IN ({first}) ORDER BY log, number"):
             found.brightness.setdefault(self._name(row["log"]), []).append(row)
         for row in self._rows("sequence, min(files) AS files", "trials", f"GROUP BY 1 ORDER BY 1 LIMIT {_CHARTS}"):
             if plot := self._file(f"{row['files'].rsplit('/', 2)[0]}.png"):
-                found.trajectories.append(Picture(row["sequence"], plot))
+                found.trajectories.append(Illustration(row["sequence"], plot))
         if len(found.logs) > _CHARTS:
             found.notes.append("Pictures and charts are of the first few logs. The table has them all.")
         return found

@@ -15,7 +15,7 @@ from ..ops.threads import Threads
 from .ledger import Ledger
 from .logbook import Logbook
 from .manifests import Manifests, Record
-from .outputs import Known, is_near
+from .outputs import KnownOutput, is_near
 from .pointer import Pointer
 from .tables import Catalog, quote
 
@@ -32,6 +32,8 @@ UNION SELECT source FROM runs WHERE status = 'running' AND source IS NOT NULL AN
 
 @dataclass(frozen=True)
 class Garbage:
+    """Files below one folder that can be deleted, and why."""
+
     path: str  # a folder
     reason: str
     files: list[str]  # below it, in the order to delete them
@@ -44,12 +46,14 @@ def _heap(folder: Location, reason: str, entries: list[Entry]) -> Iterator[Garba
 
 
 @dataclass
-class Scavenger:
+class GarbageCollector:
+    """Finds garbage. It deletes nothing itself."""
+
     catalog: Catalog
     threads: Threads
     grace: float  # seconds
 
-    def _parts(self, known: Known) -> Iterator[Garbage]:
+    def _parts(self, known: KnownOutput) -> Iterator[Garbage]:
         """Only those that no job could carry on from: their input has changed, or their output has been made."""
         folder, _, manifests = known.written_in(self.catalog.store)
         old = (entry for entry, arrived in (folder / PARTS).arrivals() if arrived < time.time() - self.grace)
@@ -75,7 +79,7 @@ class Scavenger:
             folder, "half-written by a killed process", [e for e in entries if is_abandoned(e.name.rpartition("/")[2])]
         )
 
-    def leftovers(self, known: Known) -> Iterator[Garbage]:
+    def leftovers(self, known: KnownOutput) -> Iterator[Garbage]:
         if known.kind == "index" and not known.is_gone():
             from ..ops.index.cleanup import unused_files
             from ..ops.index.versions import find_latest
@@ -101,7 +105,7 @@ class Scavenger:
     def _ledger(self, folder: Location) -> Ledger:
         return Ledger(folder, folder.walk(), Manifests(self.catalog.store.manifests(folder)), self.threads)
 
-    def variants(self, outputs: list[Known]) -> Iterator[Garbage]:
+    def variants(self, outputs: list[KnownOutput]) -> Iterator[Garbage]:
         """Sequences that `slam run` and `slam gate` enhanced into the store."""
         query = (
             "SELECT uri, max(recorded) AS used FROM "

@@ -45,6 +45,8 @@ def _has_left(holder: dict[str, Any]) -> bool:
 
 
 class Lease:
+    """One process's claim on an output."""
+
     def __init__(self, output: Location, who: str) -> None:
         self._output, self._folder, self._who = output, output / FOLDER, who
         self._stage, self._active = "starting", time.monotonic()

@@ -20,6 +20,8 @@ def sha256_of(file: Location) -> str | None:
 
 
 class Ledger:
+    """Says which record, if any, each of a destination's files matches."""
+
     def __init__(self, destination: Location, files: Iterable[Entry], manifests: Manifests, threads: Threads) -> None:
         self._destination = destination
         # Listed first: the intent of any listed file is then already among the manifests.

@@ -35,6 +35,8 @@ class Outcome:
 
 
 class Logbook:
+    """The latest outcome of each log and stage of one schedule."""
+
     def __init__(self, catalog: Catalog, output: Location) -> None:
         columns = ", ".join(Outcome.__annotations__)
         query = (

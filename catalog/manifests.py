@@ -23,6 +23,8 @@ _COMPACT_ABOVE = 32  # files
 
 
 class Record(NamedTuple):
+    """One file that was written, with its input and the run that made it."""
+
     name: str
     key: str
     sha256: str | None  # None if there was nothing to write
@@ -50,6 +52,8 @@ SCHEMA = pa.schema(_TYPES, metadata={"tapetum.format": str(FORMAT)})
 
 @dataclass(frozen=True)
 class Manifests:
+    """The folder of one destination's manifests."""
+
     folder: Location
 
     def write(self, records: Iterable[Record], kind: str = "manifest") -> Location:

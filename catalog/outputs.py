@@ -19,7 +19,9 @@ SELECT uri, last_value(kind ORDER BY recorded) AS kind, last_value(version ORDER
 """
 
 
-class Known(NamedTuple):
+class KnownOutput(NamedTuple):
+    """A data set, index or weights file that a run made."""
+
     location: Location
     kind: str  # index, weights, or a kind of data set
     version: str
@@ -40,10 +42,10 @@ def is_near(place: Location, path: Location | None) -> bool:
     return path is None or place.relative_to(path) is not None or path.relative_to(place) is not None
 
 
-def known_outputs(catalog: Catalog, path: Location | None) -> list[Known]:
+def known_outputs(catalog: Catalog, path: Location | None) -> list[KnownOutput]:
     """At the addresses that were recorded, though a link there may since have been made to lead elsewhere."""
     rows = catalog.sql(_QUERY, ["datasets", "logs", "runs"])
-    outputs = (Known(locate(row["uri"], follow_links=False), row["kind"], row["version"]) for row in rows)
+    outputs = (KnownOutput(locate(row["uri"], follow_links=False), row["kind"], row["version"]) for row in rows)
     return [known for known in outputs if is_near(known.location, path)]
 
 

@@ -14,6 +14,8 @@ NAME = "current.json"
 
 
 class Pointer(Frozen):
+    """The contents of `current.json`."""
+
     format: int = FORMAT
     enhanced: str | None = None  # folders below the output
     index: str | None = None

@@ -14,6 +14,8 @@ FORMAT = 1  # of the store's layout, its tables and its manifests
 
 @dataclass(frozen=True)
 class Store:
+    """Where things are within a store."""
+
     location: Location
 
     @classmethod

@@ -35,6 +35,8 @@ def quote(text: str) -> str:
 
 
 class Catalog:
+    """A store's Delta tables."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .adopting import catalog_adopt
-    from .checkup import doctor
     from .cleaning import catalog_gc
     from .demonstration import demo
+    from .diagnosing import doctor
     from .enhancing import darken, enhance
     from .evaluating import index_eval
     from .index_upkeep import index_compact, index_info, index_remove
@@ -59,7 +59,7 @@ _MODULES = {
     "catalog_verify": "verifying",
     "darken": "enhancing",
     "demo": "demonstration",
-    "doctor": "checkup",
+    "doctor": "diagnosing",
     "enhance": "enhancing",
     "PlaceIndex": "querying",
     "index_build": "indexing",

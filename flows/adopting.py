@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from ..catalog.ledger import Ledger
 from ..catalog.logbook import Logbook
 from ..catalog.manifests import Manifests, Record
-from ..catalog.outputs import Known, known_outputs, schedule_outputs
+from ..catalog.outputs import KnownOutput, known_outputs, schedule_outputs
 from ..catalog.pointer import Pointer
 from ..catalog.store import Store
 from ..catalog.tables import Catalog, quote
@@ -38,7 +38,7 @@ class _Move:
         below = locate(place, follow_links=False).relative_to(self.old)
         return None if below is None else self.new / below
 
-    def recognised(self, known: Known, target: Location) -> tuple[Location, list[Record], Ledger]:
+    def recognised(self, known: KnownOutput, target: Location) -> tuple[Location, list[Record], Ledger]:
         """The folder that a data set's files are now in, their records, and which of them match by hash."""
         _, only, manifests = known.written_in(self.catalog.store)
         named = manifests.read(self.threads)
@@ -47,7 +47,7 @@ class _Move:
         ledger = Ledger(folder, (file._replace(version="") for file in files), manifests, self.threads)
         return folder, [one for name, some in named.items() if only in (None, name) for one in some], ledger
 
-    def attach(self, known: Known, target: Location, run: Run, result: Adoption) -> None:
+    def attach(self, known: KnownOutput, target: Location, run: Run, result: Adoption) -> None:
         if known._replace(location=target).is_gone():
             result.notes.append(f"{target}: nothing is there, so {known.location} is not attached")
             return
@@ -72,7 +72,7 @@ class _Move:
             outcomes = Logbook(self.catalog, output).latest.values()
             run.log("logs", [asdict(outcome) | {"output": str(target)} for outcome in outcomes])
 
-    def repoint_inputs(self, known: Known) -> int:
+    def repoint_inputs(self, known: KnownOutput) -> int:
         """A source has no hashes. The next run tells by its files' sizes and times whether they are the same."""
         _, _, manifests = known.written_in(self.catalog.store)
         named = manifests.read(self.threads)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 
-from ..catalog.garbage import UNUSED, Garbage, Scavenger
+from ..catalog.garbage import UNUSED, Garbage, GarbageCollector
 from ..catalog.lease import BusyError, Lease
 from ..catalog.logbook import Logbook
 from ..catalog.outputs import known_outputs, schedule_outputs
@@ -19,6 +19,8 @@ from ..tasks.run import Run, recorded_run
 
 @dataclass(frozen=True)
 class Collection:
+    """What `catalog gc` found, and whether it deleted it."""
+
     deleted: bool
     bytes: int
     garbage: list[Garbage]
@@ -67,7 +69,7 @@ def catalog_gc(
         )
     outputs, garbage, notes, retiring = known_outputs(catalog, place), [], [], []
     with Threads(usable_cores()) as threads, ExitStack() as stack:
-        scavenger = Scavenger(catalog, threads, 3600 * grace_hours)
+        collector = GarbageCollector(catalog, threads, 3600 * grace_hours)
         for output in filter(Pointer.read, schedule_outputs(catalog, place)):
             try:
                 if delete:
@@ -77,14 +79,14 @@ def catalog_gc(
                 notes.append(f"{busy}, so its versions are left alone")
                 continue
             if pointer := Pointer.read(output):
-                found = scavenger.versions(output, pointer, keep, notes)
+                found = collector.versions(output, pointer, keep, notes)
                 if found := [one for one in found if place is None or locate(one.path).relative_to(place) is not None]:
                     garbage += found
                     retiring.append((output, pointer, {locate(one.path).relative_to(output) or "" for one in found}))
         whole = {one.path for one in garbage}
-        garbage += [one for known in outputs if str(known.location) not in whole for one in scavenger.leftovers(known)]
+        garbage += [one for known in outputs if str(known.location) not in whole for one in collector.leftovers(known)]
         if place is None:
-            garbage += [*scavenger.scratch(catalog.store.location), *scavenger.variants(outputs), *scavenger.caches()]
+            garbage += [*collector.scratch(catalog.store.location), *collector.variants(outputs), *collector.caches()]
         garbage = list({(one.path, one.reason): one for one in garbage}.values())
         gone = [str(known.location) for known in outputs if forget and known.is_gone()]
         notes += [f"{uri} is gone, and {'is now' if delete else 'would be'} forgotten" for uri in gone]

@@ -40,6 +40,8 @@ _SUITE = 'variants = ["enhanced"]\ntolerance = 1.0\nmax_repeats = 10\n\n[[sequen
 
 @dataclass(frozen=True)
 class DemoResult:
+    """What the demo made."""
+
     run: ReprocessResult
     match: Hit | None  # for a lit view of the room
     gate: GateResult | None

@@ -15,7 +15,7 @@ from ..ops.index.search import Searcher
 from ..ops.index.truth import Truth
 from ..ops.metrics.retrieval import Retrieval, retrieval
 from ..ops.options import Device
-from ..ops.sources.traversals import Spot
+from ..ops.sources.traversals import FrameRef
 from ..ops.storage import PathLike, locate
 from ..tasks.result import Rejected
 from ..tasks.run import recorded_run
@@ -28,12 +28,16 @@ _MOST = 5_000_000  # reference frames, whose positions are all held in memory
 
 @dataclass(frozen=True)
 class Evaluation(Retrieval):
+    """What `index eval` measured."""
+
     run_id: str
     rejects: list[Rejected]
     damage: list[str]
 
 
 class _Reference(NamedTuple):
+    """An indexed frame's position."""
+
     pose: list[float] | None
     traversal: str
     number: int
@@ -55,7 +59,7 @@ def _references(searcher: Searcher, only: Filter) -> list[_Reference]:
 
 def _answerable(answer: Answer, near: list[_Reference], searcher: Searcher, only: Filter) -> bool:
     """Whether any frame of its place is left once its own neighbours are excluded."""
-    spot = Spot(
+    spot = FrameRef(
         answer.source, answer.query, answer.stream, answer.time, None, answer.file, answer.traversal, answer.number
     )
     allowed = only.apart_from(spot, searcher.segments, [None] * len(searcher.segments))

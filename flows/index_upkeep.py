@@ -19,6 +19,8 @@ from ..tasks.steps import Progress, no_progress
 
 @dataclass(frozen=True)
 class IndexInfo:
+    """What an index holds, and how it is searched."""
+
     location: str
     version: int
     generation: int
@@ -44,6 +46,8 @@ class IndexInfo:
 
 @dataclass(frozen=True)
 class UpkeepResult:
+    """What `index remove` or `index compact` did."""
+
     run_id: str
     removed: int  # frames
     freed_bytes: int

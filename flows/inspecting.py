@@ -13,6 +13,8 @@ from ..tasks.steps import Progress, no_progress
 
 @dataclass(frozen=True)
 class Inspection:
+    """What `inspect` found in a source."""
+
     source: str
     recordings: list[RecordingReport]
 

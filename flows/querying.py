@@ -18,7 +18,7 @@ from ..ops.index.matcher import Matcher
 from ..ops.index.versions import Version, latest
 from ..ops.options import Device, DeviceOptions, TopicOptions
 from ..ops.sources import open_source
-from ..ops.sources.traversals import Spot
+from ..ops.sources.traversals import FrameRef
 from ..ops.sources.walk import Walk
 from ..ops.storage import PathLike, locate
 from ..ops.threads import Threads, usable_cores
@@ -41,6 +41,8 @@ class QueryOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class QueryResult:
+    """The hits for each frame of a query."""
+
     index: str
     version: int
     results: list[Answer]
@@ -101,7 +103,9 @@ class PlaceIndex:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _answers(self, frames: Iterable[tuple[Spot, np.ndarray]], count: int, options: QueryOptions) -> list[Answer]:
+    def _answers(
+        self, frames: Iterable[tuple[FrameRef, np.ndarray]], count: int, options: QueryOptions
+    ) -> list[Answer]:
         if unknown := options.keys() - QueryOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
         top, sequence = options.get("top", 5), options.get("sequence", 1)
@@ -120,7 +124,7 @@ class PlaceIndex:
             or not pixels.size
         ):
             raise InputError(f"{pixels.dtype} {pixels.shape}: not a frame; give uint8 or uint16, (H, W) or (H, W, 3)")
-        frame = Spot("", "", "", None, None, "the array", "", 0), shrink(pixels)
+        frame = FrameRef("", "", "", None, None, "the array", "", 0), shrink(pixels)
         try:
             return self._answers([frame], 1, options)[0].hits
         except MissingFileError:  # `compact` has deleted this version's files
@@ -146,7 +150,7 @@ class PlaceIndex:
         )
 
     def answer(self, walk: Walk[np.ndarray], progress: Progress, options: QueryOptions) -> QueryResult:
-        def frames() -> Iterator[tuple[Spot, np.ndarray]]:
+        def frames() -> Iterator[tuple[FrameRef, np.ndarray]]:
             for done, frame in enumerate(walk.frames()):
                 progress("frames", done, len(walk.spots))
                 yield frame

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ..catalog.findings import Gatherer
+from ..catalog.findings import FindingsQuery
 from ..catalog.runs import find_run
 from ..catalog.store import Store
 from ..catalog.tables import Catalog, Row, quote
 from ..ops.errors import InputError, TapetumError
 from ..ops.report import page
-from ..ops.report.findings import Findings, Picture
+from ..ops.report.findings import Findings, Illustration
 from ..ops.storage import Location, PathLike, locate
 from ..ops.threads import Threads, usable_cores
 from ..tasks.steps import Steps
@@ -20,6 +20,8 @@ _MOST_BYTES = 2 << 30  # of an index, and of the logs, that are read for picture
 
 @dataclass(frozen=True)
 class ReportResult:
+    """Where a report was written, and its summary."""
+
     run_id: str
     report: str
     summary: list[str]
@@ -49,11 +51,11 @@ def _add_places(found: Findings, index: Location) -> None:
             caption = (
                 f"{f'{similarity:.2f}' if rank else 'Query'} · {spot.source.rpartition('/')[2]}, frame {spot.number}"
             )
-            found.places[-1].append(Picture(caption, pictures.get((spot.source, spot.file, spot.name))))
+            found.places[-1].append(Illustration(caption, pictures.get((spot.source, spot.file, spot.name))))
 
 
 def _findings(catalog: Catalog, run: Row) -> Findings:
-    found = Gatherer(catalog, run).full()
+    found = FindingsQuery(catalog, run).full()
     query = f"SELECT uri FROM datasets WHERE run_id = {quote(run['run_id'])} AND kind = 'index' AND role = 'output'"
     for row in catalog.sql(query, ["datasets"]):
         try:
@@ -75,7 +77,7 @@ def publish_report(store: Store, run_id: str, steps: Steps, *, with_page: bool) 
     if not (with_page or steps.flow_run_id):
         return None
     run = _run(catalog, run_id)
-    found = _findings(catalog, run) if with_page else Gatherer(catalog, run).brief()
+    found = _findings(catalog, run) if with_page else FindingsQuery(catalog, run).brief()
     if with_page:
         file.write(page.html(found))
     steps.describe(page.markdown(found, str(file) if with_page else None))

@@ -17,8 +17,8 @@ from ..ops.threads import Threads, usable_cores
 from ..tasks.destination import check_apart
 from ..tasks.result import Frames
 from ..tasks.run import Run
-from ..tasks.schedule.agenda import Agenda, Chore, plan_agenda
-from ..tasks.schedule.estimate import Estimate, estimate
+from ..tasks.schedule.agenda import Agenda, PendingLog, plan_agenda
+from ..tasks.schedule.estimate import CostEstimate, estimate
 from ..tasks.schedule.schedule import Schedule, read_pointer
 from ..tasks.schedule.schedule_run import ScheduleRun, census
 from ..tasks.steps import Progress, Steps
@@ -40,7 +40,7 @@ def _overridden(config: Config, options: ReprocessOptions) -> Config:
     return Config.parsed(values, config.name, MANUAL)
 
 
-def _chosen(agenda: Agenda, options: ReprocessOptions) -> list[Chore]:
+def _chosen(agenda: Agenda, options: ReprocessOptions) -> list[PendingLog]:
     """A sample is the same logs each time, spread evenly over their names."""
     names = sorted(log.name for log in agenda.logs)
     if options.only:
@@ -50,18 +50,20 @@ def _chosen(agenda: Agenda, options: ReprocessOptions) -> list[Chore]:
     if options.sample and options.sample < len(names):
         names = [names[number * len(names) // options.sample] for number in range(options.sample)]
     chosen = set(names)
-    return [chore for chore in agenda.chores if chore.log.name in chosen]
+    return [due for due in agenda.pending if due.log.name in chosen]
 
 
 @dataclass(frozen=True)
 class ReprocessResult:
+    """What a schedule's run did, or would do."""
+
     run_id: str | None  # none for a dry run
     status: str  # done, partial, skipped or dry run
     frames: Frames = field(default_factory=lambda: Frames(0, 0, 0, 0))
     logs: dict[str, int] = field(default_factory=dict)  # how many there are, by their state
     outcomes: list[Outcome] = field(default_factory=list)  # of this run
     set_aside: dict[str, str] = field(default_factory=dict)  # by any run, with the reason
-    plan: list[Estimate] = field(default_factory=list)  # of a dry run
+    plan: list[CostEstimate] = field(default_factory=list)  # of a dry run
     versions: dict[str, str] = field(default_factory=dict)  # the folders that this run works on, by stage
     current: dict[str, str] = field(default_factory=dict)  # those that the pointer names
     report: str | None = None
@@ -90,8 +92,8 @@ def _places(schedule: Schedule) -> dict[str, Any]:
 def _dry_run(config: Config, options: ReprocessOptions) -> ReprocessResult:
     schedule = Schedule.open(config, Store.at(config.store), upgrade=options.upgrade)
     with Threads(usable_cores()) as threads:
-        chores = _chosen(agenda := plan_agenda(schedule, threads, retry=options.retry), options)
-        plan, basis = estimate(schedule, chores, threads)
+        pending = _chosen(agenda := plan_agenda(schedule, threads, retry=options.retry), options)
+        plan, basis = estimate(schedule, pending, threads)
     frames, logs, aside = census(schedule, agenda, [])
     notes = [*schedule.notes, f"estimated from {basis}"] if plan else schedule.notes
     metrics = {

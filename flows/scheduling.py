@@ -18,6 +18,8 @@ _AT_ONCE = 2  # so that a firing beside a run under way can look at it, and say 
 
 @dataclass(frozen=True)
 class Deployment:
+    """A schedule as Prefect has it."""
+
     name: str
     id: str
     schedule: str | None

@@ -13,7 +13,7 @@ from ..ops.metrics.scoring import METRICS, Figures, Pair, Scorer, check_paired, 
 from ..ops.options import TopicOptions
 from ..ops.report.verdict import judge_frames
 from ..ops.sources import Source, open_source
-from ..ops.sources.traversals import Spot
+from ..ops.sources.traversals import FrameRef
 from ..ops.sources.walk import Walk
 from ..ops.storage import PathLike, locate
 from ..ops.threads import Threads, usable_cores
@@ -63,7 +63,7 @@ class _Partners:
         self._walk, self._places = other[1], {key: place for place, key in others.items()}
         self._frames, self._waiting = self._walk.frames(), {}
 
-    def of(self, spot: Spot) -> np.ndarray | None:
+    def of(self, spot: FrameRef) -> np.ndarray | None:
         """None if it was rejected."""
         place = self._places[self._keys[spot.file, spot.name]]
         while place not in self._waiting and place not in self._walk.rejected and (frame := next(self._frames, None)):

@@ -12,12 +12,11 @@ from ..catalog.tables import Catalog, Row
 from ..ops.errors import InputError, TapetumError
 from ..ops.options import SlamGateOptions
 from ..ops.slam import gate_report
-from ..ops.slam.common_span import Run as Tracked
-from ..ops.slam.common_span import samples
+from ..ops.slam.common_span import Tracked, samples
 from ..ops.slam.engines.engine import SetupError
 from ..ops.slam.gate_report import JUNIT, SUMMARY, check_replaceable
 from ..ops.slam.suite import Suite
-from ..ops.slam.verdict import Sample, Verdict, judge, next_repeats, overall, shortcoming
+from ..ops.slam.verdict import TrialSample, Verdict, judge, next_repeats, overall, shortcoming
 from ..ops.storage import Location, PathLike, locate
 from ..tasks.run import recorded_run
 from ..tasks.steps import Progress, Steps
@@ -30,6 +29,8 @@ from .trials import SuiteRun, open_suite
 
 @dataclass(frozen=True)
 class Promotion:
+    """The trials that were made a baseline."""
+
     verdict: str
     baseline: str
     run_id: str  # of the trials
@@ -38,11 +39,13 @@ class Promotion:
 
 @dataclass(frozen=True)
 class GateResult:
+    """The gate's verdict, overall and for each case."""
+
     verdict: Verdict
     run_id: str
     engine: str
     build: str
-    cases: list[gate_report.Case]
+    cases: list[gate_report.CaseVerdict]
     junit: str
     summary: str
     notes: list[str]
@@ -69,7 +72,7 @@ def slam_promote(
         raise InputError(f"{run}: it has no variant {min(unknown)}; choose from {', '.join(sorted(known))}")
     cases = {case: rows for case, rows in cases.items() if not variants or case[1] in variants}
     for (sequence, variant), rows in cases.items():
-        if problem := shortcoming([Sample(row["coverage"], row["ate_rmse_m"]) for row in rows]):
+        if problem := shortcoming([TrialSample(row["coverage"], row["ate_rmse_m"]) for row in rows]):
             remedy = "" if "--repeats" in problem else "; leave it out, with --variants for instance"
             raise InputError(f"{sequence} ({variant}) {problem}{remedy}")
     name = baseline or found["settings"].get("baseline", "default")
@@ -94,7 +97,7 @@ def _baselines(trials: SuiteRun) -> dict[Case, list[Row]]:
     return pinned
 
 
-def _decide(trials: SuiteRun, pinned: dict[Case, list[Row]]) -> list[gate_report.Case]:
+def _decide(trials: SuiteRun, pinned: dict[Case, list[Row]]) -> list[gate_report.CaseVerdict]:
     suite, decided = trials.suite, {}
     before: dict[Case, list[Tracked]] = {
         case: [(row["coverage"], track_of(trials.store, row)) for row in pinned[case]] for case in trials.cases
@@ -111,7 +114,7 @@ def _decide(trials: SuiteRun, pinned: dict[Case, list[Row]]) -> list[gate_report
                 len(trials.cases),
                 measurable=any(row["ate_rmse_m"] is not None for row in pinned[case]),
             )
-            decided[case] = gate_report.Case(
+            decided[case] = gate_report.CaseVerdict(
                 sequence=case[0],
                 variant=case[1],
                 repeats=count,
@@ -135,7 +138,11 @@ def _changed_inputs(trials: SuiteRun, pinned: dict[Case, list[Row]]) -> list[str
 
 
 def _write(
-    report: Location, verdict: str, cases: Sequence[gate_report.Case], remarks: list[str], broken: str | None = None
+    report: Location,
+    verdict: str,
+    cases: Sequence[gate_report.CaseVerdict],
+    remarks: list[str],
+    broken: str | None = None,
 ) -> None:
     check_replaceable(report, [JUNIT, SUMMARY])
     (report / JUNIT).write(gate_report.junit(cases, broken))

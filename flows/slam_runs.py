@@ -16,6 +16,8 @@ from .trials import open_suite
 
 @dataclass(frozen=True)
 class SlamResult:
+    """The trials of a `slam run`, and their summaries."""
+
     run_id: str
     engine: str
     build: str

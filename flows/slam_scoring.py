@@ -18,6 +18,8 @@ from ..ops.threads import Threads, usable_cores
 
 @dataclass(frozen=True)
 class TrajectoryScore(Score):
+    """What `slam score` measured."""
+
     alignment: Alignment = "se3"
     notes: tuple[str, ...] = ()
 

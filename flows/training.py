@@ -38,6 +38,8 @@ class Running(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """The weights that a training wrote, and what it learnt from."""
+
     run_id: str
     weights: str
     weights_sha256: str

@@ -15,6 +15,8 @@ from ..tasks.steps import Progress, no_progress
 
 @dataclass(frozen=True)
 class Verification:
+    """What `catalog verify` read, and what was wrong."""
+
     ok: bool
     outputs: int
     files: int

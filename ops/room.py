@@ -36,6 +36,8 @@ def camera_pose(time: float) -> np.ndarray:
 
 
 class Room:
+    """A textured room that can be rendered from any pose."""
+
     def __init__(self) -> None:
         sides = ((round(_TEXELS * (high - low)) for low, high in (v, u)) for _, _, u, v in _SURFACES)
         self._murals = [draw_mural(100 + seed, *size) for seed, size in enumerate(sides)]

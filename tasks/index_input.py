@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Self
 
 from ..ops.describe.thinning import RUN
-from ..ops.index.contents import Contents, Receipt, is_misplaced, survey_note
+from ..ops.index.contents import IndexContents, Receipt, is_misplaced, survey_note
 from ..ops.index.parts import PartOrder
 from ..ops.sources.changes import ACTIVE
 from ..ops.sources.recording import Block, Recording, Survey
 from ..ops.sources.selection import among
-from ..ops.sources.traversals import Spot
+from ..ops.sources.traversals import FrameRef
 from ..ops.storage import Entry, Location
 from .shard import Shard
 
@@ -28,12 +28,12 @@ class IndexInput:
     chosen: set[str]
     damage: list[str]
     survey: Survey | None = None
-    spots: dict[str, Spot] = field(default_factory=dict)
+    spots: dict[str, FrameRef] = field(default_factory=dict)
     poses: str | None = None  # the trajectory that was asked for
 
     @classmethod
     def finished(
-        cls, recording: Recording, contents: Contents, topics: Sequence[str], poses: str | None
+        cls, recording: Recording, contents: IndexContents, topics: Sequence[str], poses: str | None
     ) -> Self | None:
         """The recording, if the index's receipts show that it holds all of it."""
         if (note := contents.known(recording, poses)) is None:
@@ -54,10 +54,10 @@ class IndexInput:
         listed = (block.file for block in self.survey.blocks) if self.survey else ()
         return list(dict.fromkeys([*self.recording.files, *listed]))
 
-    def receipts(self, contents: Contents) -> list[Receipt]:
+    def receipts(self, contents: IndexContents) -> list[Receipt]:
         return [receipt for receipt in contents.of(self) if receipt["stream"] in self.chosen]
 
-    def stale(self, contents: Contents) -> set[str]:
+    def stale(self, contents: IndexContents) -> set[str]:
         """The files whose rows are out of date, though the files are not.
 
         Their times or poses have changed, or they are a bag that was indexed while open and has since been closed.
@@ -69,7 +69,7 @@ class IndexInput:
             one["file"] for one in self.receipts(contents) if is_misplaced(one["survey"], self._note, one["stream"])
         }
 
-    def missing(self, contents: Contents) -> Missing:
+    def missing(self, contents: IndexContents) -> Missing:
         if self.survey is None:
             return {}
         done = {(r["file"], r["stream"], start) for r in self.receipts(contents) for start in r["blocks"]}
@@ -81,7 +81,7 @@ class IndexInput:
         return missing
 
     @cached_property
-    def _runs(self) -> dict[tuple[str, int], list[tuple[int, Spot]]]:
+    def _runs(self) -> dict[tuple[str, int], list[tuple[int, FrameRef]]]:
         """The frames of each run of thinning, with their blocks."""
         runs = defaultdict(list)
         for index, block in enumerate(self.survey.blocks if self.survey else ()):
@@ -89,7 +89,7 @@ class IndexInput:
                 runs[spot.traversal, spot.number // RUN].append((index, spot))
         return runs
 
-    def _thinning(self, own: Sequence[Spot]) -> tuple[dict[str, tuple[int, int]], set[int]]:
+    def _thinning(self, own: Sequence[FrameRef]) -> tuple[dict[str, tuple[int, int]], set[int]]:
         """The runs of these frames as far as they reach, and the blocks that hold them."""
         reach: dict[tuple[str, int], int] = defaultdict(int)
         for spot in own:

@@ -12,6 +12,8 @@ from .pool import Job, Pool, Worker, WorkerFactory
 
 
 class _LocalPool:
+    """A pool whose jobs run on this process's threads."""
+
     def __init__(self, cores: Sequence[int], lanes: int, threads: ThreadPoolExecutor) -> None:
         self._cores, self._lanes, self._threads = cores, lanes, threads
         self._workers: list[tuple[Worker, list[Future[Any]]]] = []

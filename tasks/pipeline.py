@@ -18,7 +18,7 @@ from .executor import Executor, WorkerSpec
 from .placement import for_shards
 from .pool import SLOWEST, Dispatcher, Job
 from .shard import ShardResult
-from .stage import Inspection, ShardPlan, Stage, Task, Work
+from .stage import Probe, ShardPlan, Stage, Task, Work
 from .steps import Progress, Steps
 from .worker import ShardWorker, Workload
 
@@ -37,7 +37,7 @@ def recording_job(work: Work, action: Callable[[Threads], Any]) -> Job:
 
 
 def survey_recording(
-    recording: Recording, topics: Sequence[str], poses: bool, inspections: Mapping[str, Inspection], threads: Threads
+    recording: Recording, topics: Sequence[str], poses: bool, inspections: Mapping[str, Probe], threads: Threads
 ) -> tuple[Survey, set[str], dict[str, Any]]:
     """Its survey, its chosen streams, and what each stage's inspection found."""
     try:

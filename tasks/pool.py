@@ -19,6 +19,8 @@ class WorkerLostError(TapetumError):
 
 
 class Worker(Protocol):
+    """What a pool needs of the object that runs its jobs."""
+
     def progress(self) -> int:
         """Frames done in the jobs now running."""
         ...
@@ -42,6 +44,8 @@ class Job:
 
 
 class Pool(Protocol):
+    """A set of workers that take jobs."""
+
     def has_room(self, *, alone: bool) -> bool:
         """With `alone`, for a job that is to have a worker to itself."""
         ...
@@ -61,6 +65,8 @@ class Pool(Protocol):
 
 @dataclass
 class _Attempt:
+    """A job, and how its earlier tries ended."""
+
     tag: Any
     job: Job
     errors: int = 0

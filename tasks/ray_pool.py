@@ -22,6 +22,8 @@ Share = tuple[Resources, int]  # an actor's options, and the cores that it may u
 
 @dataclass
 class _Actor:
+    """One Ray actor, and the jobs that it has in hand."""
+
     share: Share
     handle: Any
     starting: Future[dict[str, Any]]

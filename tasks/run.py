@@ -20,6 +20,8 @@ _PICTURES = 24  # a run
 
 
 class Run:
+    """A command's run, as it is recorded."""
+
     def __init__(self, catalog: Catalog, command: str, settings: Mapping[str, Any], columns: Mapping[str, Any]) -> None:
         started = datetime.now(UTC)
         self.id = f"{started:%Y%m%d-%H%M%S}-{started.microsecond // 1000:03}{secrets.token_hex(3)}"

@@ -32,6 +32,8 @@ class Delivery:
 
 @dataclass(frozen=True)
 class Shard:
+    """The blocks that one job decodes, and where their frames go."""
+
     reader: Reader
     blocks: Sequence[Block]
     context: Sequence[Block]  # read only for what neighbouring frames need to know of them
@@ -49,6 +51,8 @@ class Shard:
 
 @dataclass(frozen=True)
 class ShardResult:
+    """What a shard wrote and measured."""
+
     records: list[Record]
     frames: int  # rejected ones too
     sums: dict[str, float]  # seconds by stage, and brightness

@@ -17,7 +17,7 @@ from .worker import Workload
 if TYPE_CHECKING:
     from .pipeline import Pipeline
 
-Inspection = Callable[[Recording, Survey, set[str], Threads], Any]
+Probe = Callable[[Recording, Survey, set[str], Threads], Any]
 """What a stage asks of a recording, its survey and its chosen streams. It runs on a worker, so it must pickle."""
 
 
@@ -90,7 +90,7 @@ class Stage:
         """Whether it can tell, without opening the recording, that nothing is left to do."""
         return False
 
-    def inspection(self) -> Inspection | None:
+    def inspection(self) -> Probe | None:
         return None
 
     def plan(self, work: Work) -> int:

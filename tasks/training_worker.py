@@ -5,7 +5,7 @@ from typing import Any
 
 from ..ops.options import RunOptions
 from ..ops.storage import Location
-from ..ops.training.course import Course, Outcome
+from ..ops.training.course import Course, Trained
 from .executor import Executor, WorkerSpec
 from .placement import for_training
 from .pool import Job
@@ -24,7 +24,7 @@ class TrainingWorker:
     def _note(self, stage: str, done: int, _total: int) -> None:
         self._steps = done if stage == "steps" else self._steps
 
-    def run(self, course: Course, device: str, checkpoints: Location, samples: Location) -> Outcome:
+    def run(self, course: Course, device: str, checkpoints: Location, samples: Location) -> Trained:
         import torch
 
         torch.set_num_threads(self._cores)
@@ -42,7 +42,7 @@ class TrainingWorker:
 
 def train(
     course: Course, options: RunOptions, checkpoints: Location, samples: Location, progress: Progress
-) -> tuple[Outcome, str]:
+) -> tuple[Trained, str]:
     """Also gives the executor's name."""
     with Executor(options.model_copy(update={"stall_minutes": _STALL_MINUTES})) as executor:
         executor.choose("trainings", 1)

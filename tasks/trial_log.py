@@ -7,7 +7,7 @@ from dataclasses import asdict
 from ..catalog.store import Store
 from ..catalog.tables import Catalog, Row, quote
 from ..ops.keys import digest
-from ..ops.slam.common_span import Run as Tracked
+from ..ops.slam.common_span import Tracked
 from ..ops.slam.sequence import Sequence
 from ..ops.slam.track import Track, parse_track
 from ..ops.slam.trial import Trial, TrialResult

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from ..catalog.store import Store
 from ..catalog.tables import Row
 from ..ops.options import EngineOptions
-from ..ops.slam.common_span import Run as Tracked
+from ..ops.slam.common_span import Tracked
 from ..ops.slam.engines import engine_for
-from ..ops.slam.engines.engine import Engine
+from ..ops.slam.engines.engine import SlamEngine
 from ..ops.slam.sequence import Sequence
 from ..ops.slam.trial import Trial, TrialResult, TrialRunner, default_timeout
 from ..ops.storage import Location
@@ -31,7 +31,7 @@ Case = tuple[str, str]  # a sequence's name and a variant
 class TrialWorker:
     """Runs one trial at a time."""
 
-    def __init__(self, engine: Engine, timeout: float | None, cores: int) -> None:
+    def __init__(self, engine: SlamEngine, timeout: float | None, cores: int) -> None:
         self._runner = TrialRunner(engine, timeout, cores)
         self._busy = threading.Lock()
 

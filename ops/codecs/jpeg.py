@@ -24,6 +24,8 @@ def _metadata(header: JpegImageFile) -> bytes:
 
 
 class Jpeg:
+    """A decoded JPEG file."""
+
     encoding = "jpeg"
     white: int | None = None
 

@@ -76,6 +76,8 @@ def check_image(image: Any) -> RawEncoding:
 
 
 class _Raw:
+    """The picture in an Image message."""
+
     white: int | None = None
 
     def __init__(self, message: RosMessage) -> None:

@@ -12,6 +12,8 @@ _FLAGS = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL
 
 
 class VideoPicture:
+    """A decoded video frame."""
+
     def __init__(self, frame: av.VideoFrame) -> None:
         check_size(frame.width, frame.height)
         self.frame, self.encoding = frame, frame.format.name

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .dinov2 import DEPTH, WIDTH, Features
+from .dinov2 import DEPTH, WIDTH, BackboneFeatures
 from .reranker import Reranker
 
 
 class Tokens(NamedTuple):
+    """A batch of frames' tokens, and how much each counts."""
+
     vectors: Tensor  # (N, T, C), each of unit length
     weights: Tensor  # (N, T)
 
@@ -27,7 +29,7 @@ class Adapter(nn.Module):
         super().__init__()
         self.reranker = reranker
 
-    def forward(self, features: Features) -> Tokens:
+    def forward(self, features: BackboneFeatures) -> Tokens:
         raise NotImplementedError
 
 
@@ -38,12 +40,14 @@ def unweighted(tokens: Tensor) -> Tokens:
 class PlainVlad(Adapter):
     """The baseline: VLAD over the last layer's patches."""
 
-    def forward(self, features: Features) -> Tokens:
+    def forward(self, features: BackboneFeatures) -> Tokens:
         return unweighted(features.layers[-1])
 
 
 class ClassToken(Adapter):
+    """The backbone's own summary of a frame, as its only token."""
+
     centres = 0
 
-    def forward(self, features: Features) -> Tokens:
+    def forward(self, features: BackboneFeatures) -> Tokens:
         return unweighted(features.summary[:, None])

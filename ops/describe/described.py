@@ -13,5 +13,7 @@ BYTES = (PATCHES + KEPT * WIDTH) // 8  # 15,800
 
 
 class Described(NamedTuple):
+    """One frame's descriptor record, and its local features if they are kept."""
+
     record: np.ndarray  # bytes, in the form that was ordered
     local: np.ndarray | None  # the re-ranker's features: packed bytes to store, or unpacked for a query

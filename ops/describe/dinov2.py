@@ -18,7 +18,9 @@ _MEAN, _DEVIATION = (0.406, 0.456, 0.485), (0.225, 0.224, 0.229)  # ImageNet's, 
 _FINGERPRINT = "02902d92c4ba955f28f7a210405594aea52f2078b80da3874fc2eab19f65787e"
 
 
-class Features(NamedTuple):
+class BackboneFeatures(NamedTuple):
+    """What the backbone makes of a batch of frames."""
+
     layers: list[Tensor]  # each (N, rows × columns, WIDTH), after the final norm
     summary: Tensor  # (N, WIDTH): the class token
     attention: Tensor  # (N, rows × columns): what the class token pays to each patch in the last layer run
@@ -37,7 +39,9 @@ def _norm(weight: Tensor, bias: Tensor) -> nn.Module:
     return _frozen(nn.LayerNorm(WIDTH, 1e-6), weight, bias)
 
 
-class _Block(nn.Module):
+class _TransformerBlock(nn.Module):
+    """One layer of attention and perceptron."""
+
     def __init__(self, tensors: dict[str, Tensor], prefix: str) -> None:
         super().__init__()
 
@@ -75,6 +79,8 @@ def _read(data: bytes) -> dict[str, Tensor]:
 
 
 class Dinov2(nn.Module):
+    """The DINOv2-S backbone."""
+
     mean: Tensor
     deviation: Tensor
     class_token: Tensor
@@ -85,7 +91,7 @@ class Dinov2(nn.Module):
         patches, positions = "embeddings.patch_embeddings.projection", tensors["embeddings.position_embeddings"]
         filters = tensors[f"{patches}.weight"].flip(1).permute(0, 2, 3, 1).flatten(1)  # for B, G, R pixels in rows
         self.embed = _linear(filters, tensors[f"{patches}.bias"])
-        self.blocks = nn.ModuleList(_Block(tensors, f"encoder.layer.{number}.") for number in range(DEPTH))
+        self.blocks = nn.ModuleList(_TransformerBlock(tensors, f"encoder.layer.{number}.") for number in range(DEPTH))
         self.norm = _norm(tensors["layernorm.weight"], tensors["layernorm.bias"])
         self.register_buffer("mean", torch.tensor(_MEAN))
         self.register_buffer("deviation", torch.tensor(_DEVIATION))
@@ -99,7 +105,7 @@ class Dinov2(nn.Module):
             self._positions[key] = grid.flatten(2).mT.contiguous().to(self.mean.device)
         return self._positions[key]
 
-    def forward(self, frames: Tensor, layers: Collection[int] = (DEPTH,)) -> Features:
+    def forward(self, frames: Tensor, layers: Collection[int] = (DEPTH,)) -> BackboneFeatures:
         """`frames` are (N, H, W, 3) in 0–1, with sides in whole patches. Layers count from 1."""
         rows, columns = frames.shape[1] // PATCH, frames.shape[2] // PATCH
         cells = ((frames - self.mean) / self.deviation).reshape(-1, rows, PATCH, columns, PATCH * 3).transpose(2, 3)
@@ -110,4 +116,4 @@ class Dinov2(nn.Module):
             x, logits = self.blocks[number - 1](x)
             if number in layers:
                 kept.append(self.norm(x))
-        return Features([tokens[:, 1:] for tokens in kept], kept[-1][:, 0], logits.float().softmax(-1).mean(1))
+        return BackboneFeatures([tokens[:, 1:] for tokens in kept], kept[-1][:, 0], logits.float().softmax(-1).mean(1))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .adapter import Adapter, Tokens
-from .dinov2 import WIDTH, Features
+from .dinov2 import WIDTH, BackboneFeatures
 from .reranker import Reranker
 from .shrink import GRID
 
@@ -76,13 +76,13 @@ class DSPFormer(Adapter):
         # Scaled so that one learning rate suits these few numbers and the matrices.
         return list((self.dials * 10).split([len(self.layers) - 1, STAGES - 1, 1]))
 
-    def blend(self, features: Features) -> Tensor:
+    def blend(self, features: BackboneFeatures) -> Tensor:
         """The backbone's layers as one set of unit tokens."""
         *earlier, last = (functional.normalize(layer.float(), dim=-1) for layer in features.layers)
         shifts = (share * (layer - last) for share, layer in zip(self._dials()[0], earlier, strict=True))
         return functional.normalize(sum(shifts, last), dim=-1)
 
-    def pyramid(self, features: Features) -> list[Tensor]:
+    def pyramid(self, features: BackboneFeatures) -> list[Tensor]:
         """F' of every stage."""
         levels = [self.enter(torch.cat(features.layers, dim=-1) * 0.4)]
         for stage, (merge, block) in enumerate(zip(self.merge, self.down, strict=True)):
@@ -109,5 +109,5 @@ class DSPFormer(Adapter):
         weights = [stage.weights * share for stage, share in zip(stages, shares, strict=True)]
         return Tokens(torch.cat([stage.vectors for stage in stages], dim=1), torch.cat(weights, dim=1))
 
-    def forward(self, features: Features) -> Tokens:
+    def forward(self, features: BackboneFeatures) -> Tokens:
         return self.joined(self.stages(self.blend(features), self.pyramid(features)))

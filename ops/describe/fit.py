@@ -21,6 +21,8 @@ def form_for(fitted_frames: int) -> Form:
 
 @dataclass(frozen=True, repr=False)
 class Fit:
+    """An index's vocabulary and projection."""
+
     centres: np.ndarray  # (centres, C)
     mean: np.ndarray | None = None  # of full vectors
     basis: np.ndarray | None = None  # (full width, WIDEST), in half precision

@@ -38,6 +38,8 @@ def unpack_tokens(rows: Tensor, channels: int) -> Tokens:
 
 
 class Forms:
+    """Converts a frame's record from one form to a later one."""
+
     def __init__(self, fit: Fit, device: str = "cpu") -> None:
         self._centres = torch.tensor(fit.centres, device=device)
         self._projection = [torch.tensor(a, device=device).float() for a in (fit.mean, fit.basis) if a is not None]

@@ -29,6 +29,8 @@ ADAPTERS = {
 
 @dataclass(frozen=True)
 class Descriptor:
+    """A descriptor model, by name and weights."""
+
     name: str
     weights: bytes | None = field(default=None, repr=False)
 

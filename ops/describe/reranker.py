@@ -25,6 +25,8 @@ def _agreement(shifts: Tensor, matched: Tensor, spacing: int, tolerance: float) 
 
 
 class Reranker(nn.Module):
+    """Scores how likely two frames show one place, from their local features."""
+
     def __init__(self) -> None:
         super().__init__()
         # It starts as a rotation, which spreads a token's energy so that each sign is worth a bit.

@@ -76,7 +76,7 @@ class Neighbour:
         return self._guide
 
 
-class Aligned(NamedTuple):
+class AlignedNeighbour(NamedTuple):
     """A neighbour, and how it lies against a frame. The arrays have the size of the guides."""
 
     neighbour: Neighbour
@@ -85,7 +85,7 @@ class Aligned(NamedTuple):
     deviation: float  # of that difference
 
 
-def align(own: Neighbour, side: Sequence[Neighbour]) -> Iterator[Aligned]:
+def align(own: Neighbour, side: Sequence[Neighbour]) -> Iterator[AlignedNeighbour]:
     """The neighbours on one side, nearest first. Each one's motion is the first guess at the next one's."""
     guide = own.guide().grey
     low, high = np.percentile(guide[::2, ::2], [1, 99])
@@ -106,4 +106,4 @@ def align(own: Neighbour, side: Sequence[Neighbour]) -> Iterator[Aligned]:
         flow = cv2.GaussianBlur(flow, (0, 0), _FLOW_BLUR)
         moved = cv2.remap(other.guide().grey, positions + flow, None, cv2.INTER_LINEAR, borderValue=_OUTSIDE)  # pyright: ignore
         difference = np.abs(moved - guide)
-        yield Aligned(other, flow, difference, typical(difference[::2, ::2]))
+        yield AlignedNeighbour(other, flow, difference, typical(difference[::2, ::2]))

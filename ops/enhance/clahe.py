@@ -20,6 +20,8 @@ def _equalise(pixels: np.ndarray) -> np.ndarray:
 
 
 class Clahe:
+    """The engine of the `clahe` model."""
+
     device = "cpu"
     batch_pixels = 0
 

@@ -23,6 +23,8 @@ COMPILE_FRAMES = 200_000  # compiling takes tens of seconds and saves about 0.1 
 
 
 class TorchEngine:
+    """The engine of any torch model: it batches, tiles and converts frames."""
+
     def __init__(self, model: Network, device: str, *, threads: int, frames: int) -> None:
         self.device = choose_device(device)
         self._cuda = self.device == "cuda"

@@ -24,6 +24,8 @@ def _sub_pixel(inputs: int, outputs: int, size: int) -> nn.Sequential:
 
 
 class ResEM(Network):
+    """The ResEM network."""
+
     margin = 80
 
     def __init__(self, widths: tuple[int, ...] = (24, 48, 64, 96)) -> None:

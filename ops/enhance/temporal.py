@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .alignment import Aligned, Neighbour, align, grid, guide_factor, typical
+from .alignment import AlignedNeighbour, Neighbour, align, grid, guide_factor, typical
 
 MOST = 7  # neighbours each side
 # Noise between aligned guides, over the frame's mean: no neighbour is used below the first, and all above the second.
@@ -48,7 +48,7 @@ def _is_noise(own: Neighbour, deviation: float) -> bool:
     return deviation < 0.8 * typical(np.abs(guide - cv2.GaussianBlur(guide, (0, 0), 6)))
 
 
-def _warped(own: Neighbour, side: Iterable[Aligned], deviation: float) -> Iterator[_Warped]:
+def _warped(own: Neighbour, side: Iterable[AlignedNeighbour], deviation: float) -> Iterator[_Warped]:
     (guide, noise), (height, width) = own.guide(), own.pixels.shape[:2]
     scale = np.array([width / guide.shape[1], height / guide.shape[0]], np.float32)
     # An edge may be a little out of line, or differently blurred by motion, without anything having changed.

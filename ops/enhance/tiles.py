@@ -8,13 +8,15 @@ from typing import NamedTuple
 ALIGNMENT = 16  # the networks' coarsest stride: every tile must see the same grid
 MARGIN = 48  # more than an output pixel of the compact model can see
 
-Window = tuple[slice, slice]
+Region = tuple[slice, slice]
 
 
 class Tile(NamedTuple):
-    read: Window  # in the frame, margins included
-    keep: Window  # in the tile
-    write: Window  # in the frame
+    """The region of a frame that is read, the part of its result that is kept, and where that goes."""
+
+    read: Region  # in the frame, margins included
+    keep: Region  # in the tile
+    write: Region  # in the frame
 
 
 def _spans(length: int, longest: int, margin: int) -> list[tuple[slice, slice, slice]]:

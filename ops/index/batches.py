@@ -80,11 +80,11 @@ class Batch:
         receipts = self.receipts.take(owners)
         return receipts, receipts["slot"].to_numpy() + rows - (self._ends[owners] - self.counts[owners])
 
-    def chunks(self) -> list["Chunk"]:
+    def chunks(self) -> list["RowChunk"]:
         total = int(self.counts.sum())
         size = GROUP if self.segment else max(1, total)
         spans = (np.arange(start, min(total, start + size)) for start in range(0, total, size))
-        chunks = (Chunk(self, group, rows[self.live[self.owners(rows)]]) for group, rows in enumerate(spans))
+        chunks = (RowChunk(self, group, rows[self.live[self.owners(rows)]]) for group, rows in enumerate(spans))
         return [chunk for chunk in chunks if len(chunk.rows)]
 
 
@@ -106,7 +106,9 @@ class Converter:
         return records if form == to else self._forms.advance_stored(records, form, to)
 
 
-class Chunk(NamedTuple):
+class RowChunk(NamedTuple):
+    """One row group of a batch."""
+
     batch: Batch
     group: int
     rows: np.ndarray  # within the batch
@@ -141,7 +143,7 @@ class Chunk(NamedTuple):
         )
 
 
-def sample(batches: Sequence[Batch], count: int) -> list[Chunk]:
+def sample(batches: Sequence[Batch], count: int) -> list[RowChunk]:
     """About `count` rows, evenly spread. Chunks are passed over so that at most eight times as many are read."""
     chunks = [chunk for batch in batches for chunk in batch.chunks()]
     total = sum(len(chunk.rows) for chunk in chunks)

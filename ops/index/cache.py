@@ -14,6 +14,8 @@ from .files import File, checksum, damaged
 
 
 class Cache:
+    """One index's folder in the reader's cache."""
+
     def __init__(self, index: Location) -> None:
         self._index, self._folder = index, LocalPath(cache_folder() / digest(str(index)))
 

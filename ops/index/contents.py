@@ -14,7 +14,7 @@ from ..keys import digest
 from ..sinks.sink import Reject, Tally
 from ..sources.changes import ACTIVE
 from ..sources.recording import Recording, Survey
-from ..sources.traversals import Spot
+from ..sources.traversals import FrameRef
 from ..storage import Entry, Location
 from ..threads import Threads
 from .files import read_table
@@ -25,6 +25,8 @@ _COLUMNS = ["file", "size", "version", "stream", "blocks", "frames", "rows", "re
 
 
 class Files(Protocol):
+    """Some input files below one root."""
+
     @property
     def root(self) -> Location: ...
     @property
@@ -40,7 +42,7 @@ def _identity(recording: Recording) -> str:
     return digest([(file.size, file.version) for file in recording.files])
 
 
-def survey_note(recording: Recording, survey: Survey, spots: Iterable[Spot], poses: str | None) -> str:
+def survey_note(recording: Recording, survey: Survey, spots: Iterable[FrameRef], poses: str | None) -> str:
     """What a receipt says of its whole recording, with a digest of each stream's times and poses."""
     frames = Counter(f.stream for block in survey.blocks for f in block.frames if survey.streams[f.stream].camera)
     places = defaultdict(list)
@@ -67,7 +69,7 @@ def tally(receipts: Iterable[Receipt]) -> Tally:
     return total
 
 
-class Contents:
+class IndexContents:
     """The live receipts that an index has for some input files."""
 
     def __init__(

@@ -21,6 +21,8 @@ OURS = re.compile(rf"({'|'.join(FOLDERS)})/(?P<born>[0-9a-f]{{16}})-[0-9a-f]{{8}
 
 
 class File(NamedTuple):
+    """A data file of an index, with what is needed to check it."""
+
     name: str  # below the index
     size: int
     crc32: int

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from ..sources.traversals import Spot
+from ..sources.traversals import FrameRef
 from .reader import SegmentReader
 from .revision import under
 from .search import Allowed
@@ -42,6 +42,8 @@ def _between(column: pa.ChunkedArray, first: float, last: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Filter:
+    """The limits that a query puts on its hits."""
+
     sources: Sequence[str] = ()
     after: int | None = None
     before: int | None = None
@@ -65,7 +67,7 @@ class Filter:
             allowed.append(np.logical_and.reduce(masks) if masks else None)
         return allowed
 
-    def apart_from(self, query: Spot, readers: Sequence[SegmentReader], common: Allowed) -> Allowed:
+    def apart_from(self, query: FrameRef, readers: Sequence[SegmentReader], common: Allowed) -> Allowed:
         """Less the query's own neighbours: in time, from any camera of its recording; in number, from its own."""
         rules = []
         if self.exclude_seconds is not None:

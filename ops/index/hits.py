@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Hit:
+    """An indexed frame that a query found."""
+
     name: str
     source: str
     score: float  # what hits are ordered by: the re-ranker's probability, or without one the similarity

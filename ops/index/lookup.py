@@ -12,10 +12,10 @@ from .files import read_table
 from .revision import under
 from .versions import Version
 
-Row = dict[str, Any]
+FrameRow = dict[str, Any]
 
 
-def find_frame(index: Location, version: Version, name: str, source: str | None) -> tuple[Row, Row]:
+def find_frame(index: Location, version: Version, name: str, source: str | None) -> tuple[FrameRow, FrameRow]:
     """Its details, and the receipt of the run that described it."""
     found = []
     for segment in version.segments:

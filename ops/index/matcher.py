@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..describe.described import BYTES, Described
-from ..sources.traversals import Spot
+from ..sources.traversals import FrameRef
 from ..storage import Location
 from ..threads import Threads
 from .creation import description
@@ -33,13 +33,17 @@ def _in_groups(things: Iterable[Thing], size: int) -> Iterator[list[Thing]]:
 
 
 class _Query(NamedTuple):
-    spot: Spot
+    """A described query frame."""
+
+    spot: FrameRef
     descriptor: np.ndarray
     local: np.ndarray | None
 
 
 class _Ranking(NamedTuple):
-    spot: Spot
+    """A query frame's hits, with the evidence for each."""
+
+    spot: FrameRef
     hits: list[Hit]
     evidence: np.ndarray  # for the first hits: log odds if re-ranked, else similarities
 
@@ -82,8 +86,10 @@ class Matcher:
         ]
         return _Ranking(query.spot, hits, evidence)
 
-    def _described(self, frames: Iterable[tuple[Spot, np.ndarray]], threads: Threads) -> Iterator[_Query]:
-        def describe(batch: list[tuple[Spot, np.ndarray]]) -> Iterable[tuple[tuple[Spot, np.ndarray], Described]]:
+    def _described(self, frames: Iterable[tuple[FrameRef, np.ndarray]], threads: Threads) -> Iterator[_Query]:
+        def describe(
+            batch: list[tuple[FrameRef, np.ndarray]],
+        ) -> Iterable[tuple[tuple[FrameRef, np.ndarray], Described]]:
             return zip(batch, self.describer([small for _, small in batch], queries=True), strict=True)
 
         for (spot, _), one in chain.from_iterable(
@@ -93,7 +99,7 @@ class Matcher:
 
     def answers(
         self,
-        frames: Iterable[tuple[Spot, np.ndarray]],
+        frames: Iterable[tuple[FrameRef, np.ndarray]],
         *,
         top: int,
         sequence: int,

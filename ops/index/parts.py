@@ -12,13 +12,13 @@ import pyarrow as pa
 from ..describe.fit import Form
 from ..sinks.sink import Item, Tally
 from ..sources.recording import Block
-from ..sources.traversals import Spot
+from ..sources.traversals import FrameRef
 from ..storage import Location
 from .files import new_id, record_bytes, table_bytes
 
 _TEXT, _COUNT = pa.string(), pa.int64()
 FRAMES = pa.schema(
-    dict.fromkeys(Spot._fields, _TEXT) | {"time": _COUNT, "pose": pa.list_(pa.float64()), "number": _COUNT}
+    dict.fromkeys(FrameRef._fields, _TEXT) | {"time": _COUNT, "pose": pa.list_(pa.float64()), "number": _COUNT}
 )
 # A receipt is for one stream of one input file within one part. Its rows follow those of the receipt before it.
 RECEIPTS = pa.schema(
@@ -70,18 +70,20 @@ class PartOrder:
     run_id: str
     form: Form
     survey: str = ""
-    spots: Mapping[str, Spot] = field(default_factory=dict)  # the frames to index, by name
+    spots: Mapping[str, FrameRef] = field(default_factory=dict)  # the frames to index, by name
     # If thinning: the run and number of those frames, and of the ones before them in their runs.
     runs: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
     @contextmanager
-    def open(self, blocks: Sequence[Block]) -> Iterator["PartWriter"]:
-        writer = PartWriter(self, blocks)
+    def open(self, blocks: Sequence[Block]) -> Iterator["IndexPartWriter"]:
+        writer = IndexPartWriter(self, blocks)
         yield writer
         writer.close()
 
 
-class PartWriter:
+class IndexPartWriter:
+    """Collects a shard's described frames, and writes them as a part."""
+
     def __init__(self, order: PartOrder, blocks: Sequence[Block]) -> None:
         self._order, self._blocks = order, blocks
         self._tallies: dict[str, Tally] = {}

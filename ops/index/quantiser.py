@@ -67,6 +67,8 @@ def _principal(sample: np.ndarray, dimensions: int, *, whitened: bool = False) -
 
 
 class Quantiser:
+    """The centroids and code settings by which descriptors are compressed."""
+
     def __init__(self, router: Any, coder: Any, *, gpu: bool = False) -> None:
         self._router, self._coder = router, coder
         self._empty = library.downcast_index(coder.index)

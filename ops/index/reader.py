@@ -29,6 +29,8 @@ def _details(file: pq.ParquetFile) -> pa.Table:
 
 
 class SegmentReader:
+    """Searches one segment, and fetches its frames' details."""
+
     def __init__(
         self, index: Location, segment: Segment, width: int, quantiser: Quantiser | None, cache: Cache
     ) -> None:

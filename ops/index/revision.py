@@ -13,7 +13,7 @@ from ..errors import MissingFileError, TapetumError
 from ..storage import Location
 from ..threads import Threads
 from .admission import admit
-from .batches import Batch, Chunk, Converter, sample
+from .batches import Batch, Converter, RowChunk, sample
 from .files import get, new_id, put
 from .quantiser import Quantiser, dimensions_for, library, lists_for, sample_size
 from .refit import GROWTH, is_outgrown, refit
@@ -158,7 +158,7 @@ class Reviser:
             return draft, Quantiser.load(get(self.index, old.file), self.device)
         self.on_stage("training the quantiser")
 
-        def read(chunk: Chunk) -> np.ndarray:
+        def read(chunk: RowChunk) -> np.ndarray:
             return chunk.descriptors(convert)
 
         vectors = np.concatenate(list(self.threads.compute(read, sample(batches, sample_size(rows)))))

@@ -26,6 +26,8 @@ class Found(NamedTuple):
 
 
 class Searcher:
+    """Searches all the segments of one version."""
+
     def __init__(self, index: Location, version: Version) -> None:
         self.index, self.version = index, version
         self.cache = Cache(index)

@@ -12,6 +12,8 @@ _STEADY = 10  # queries each side that choose one speed together
 
 
 class Shortlist(NamedTuple):
+    """One query frame's candidates."""
+
     number: int  # the query's, in its traversal
     traversals: np.ndarray  # the candidates', as integers
     numbers: np.ndarray

@@ -13,6 +13,8 @@ from ..storage import Location
 
 
 class Placed(Protocol):
+    """A frame with a position: by pose, or by its number in a traversal."""
+
     @property
     def pose(self) -> list[float] | None: ...
     @property
@@ -41,6 +43,8 @@ def _positions(file: Location) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Truth:
+    """The rule for when a hit counts as correct."""
+
     tolerance: int | None = None  # frames; 2 if neither is given
     radius: float | None = None  # in the positions' unit
 

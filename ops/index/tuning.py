@@ -4,7 +4,7 @@ import numpy as np
 
 from ..storage import Location
 from ..threads import Threads
-from .batches import Batch, Chunk, Converter, sample
+from .batches import Batch, Converter, RowChunk, sample
 from .quantiser import library
 from .search import Searcher
 from .versions import Quantised, Version
@@ -39,7 +39,7 @@ def _queries(batches: list[Batch]) -> np.ndarray:
 def exact_similarities(batches: list[Batch], queries: np.ndarray, top: int, threads: Threads) -> np.ndarray:
     """(queries, top), by one pass over every descriptor."""
 
-    def best(chunk: Chunk) -> np.ndarray:
+    def best(chunk: RowChunk) -> np.ndarray:
         library.omp_set_num_threads(1)
         vectors = chunk.descriptors(Converter(None)).astype(np.float32)
         return library.knn(queries, vectors, top, library.METRIC_INNER_PRODUCT)[0]

@@ -15,10 +15,14 @@ FORMAT = 1
 
 
 class _Frozen(BaseModel):
+    """An immutable part of a version."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class Weights(_Frozen):
+    """A model that the index keeps."""
+
     name: str
     sha256: str | None = None
     file: File | None = None
@@ -37,12 +41,16 @@ class Models(_Frozen):
 
 
 class Fitted(_Frozen):
+    """The fit's file, and how many frames it was made from."""
+
     file: File
     frames: int  # that the index held then
     width: int
 
 
 class Quantised(_Frozen):
+    """The quantiser's file, and its search settings."""
+
     file: File
     frames: int
     lists: int
@@ -54,6 +62,8 @@ class Quantised(_Frozen):
 
 
 class Segment(_Frozen):
+    """A published set of frames, and its files."""
+
     receipts: File
     frames: File  # with their descriptors
     search: File | None  # for FAISS; none if every frame was rejected
@@ -64,6 +74,8 @@ class Segment(_Frozen):
 
 
 class Version(_Frozen):
+    """An index's state at one moment."""
+
     format: int = FORMAT
     number: int = 0
     generation: int = 0  # counts refits

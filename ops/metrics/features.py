@@ -14,6 +14,8 @@ _CELLS = 12, 8  # across and down
 
 
 class Features(NamedTuple):
+    """One frame's keypoints and their descriptors."""
+
     points: np.ndarray  # (N, 2)
     descriptors: np.ndarray
 

@@ -7,6 +7,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Retrieval:
+    """How well a set of queries was answered."""
+
     queries: int
     answerable: int  # queries whose place is among the references; recall is over these
     recall: dict[int, float]  # at 1 to 25

@@ -18,6 +18,8 @@ _SIDE, _PICTURE_SIDE = 800, 480  # pixels, at most
 
 
 class Watch(NamedTuple):
+    """What is to be noted of one frame."""
+
     log: str
     number: int  # within its stream
     study: bool = False  # whether to count its features and keep its picture
@@ -25,6 +27,8 @@ class Watch(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """What was noted of one frame: a row of the `samples` table."""
+
     log: str
     stream: str
     name: str

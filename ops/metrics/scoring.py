@@ -11,7 +11,7 @@ import numpy as np
 from ..codecs.image_file import SUFFIXES, suffix
 from ..errors import InputError
 from ..sources import Source
-from ..sources.traversals import Spot
+from ..sources.traversals import FrameRef
 from ..threads import Threads
 from . import features
 from .night import GAP_SECONDS, tones
@@ -30,11 +30,13 @@ _RATES = {
     "matches_over_raw": ("enhanced_matches", "raw_matches"),
 }
 Figures = dict[str, float]
-Key = tuple[str, str]
+PairKey = tuple[str, str]
 
 
 class Pair(NamedTuple):
-    spot: Spot
+    """A frame, with the reference and the raw frame that it is scored against."""
+
+    spot: FrameRef
     pixels: np.ndarray
     reference: np.ndarray | None = None
     raw: np.ndarray | None = None
@@ -43,7 +45,7 @@ class Pair(NamedTuple):
 class _Seen(NamedTuple):
     """A frame's figures, and the features that later frames are matched with."""
 
-    spot: Spot
+    spot: FrameRef
     figures: Figures
     corners: features.Features | None
     spread: tuple[features.Features, features.Features] | None  # of the raw frame, and of the enhanced one
@@ -53,7 +55,7 @@ def _stem(name: str) -> str:
     return (posixpath.splitext(name)[0] if suffix(name) in SUFFIXES else name).lower()
 
 
-def keys(source: Source, spots: Iterable[Spot]) -> dict[Key, Key]:
+def keys(source: Source, spots: Iterable[FrameRef]) -> dict[PairKey, PairKey]:
     """By file and name, what a frame is paired by: its name without its format, and a log's name among several."""
     found, owners, several = {}, {}, len(source.recordings) > 1
     for spot in spots:
@@ -68,7 +70,7 @@ def keys(source: Source, spots: Iterable[Spot]) -> dict[Key, Key]:
     return found
 
 
-def check_paired(first: dict[Key, Key], second: dict[Key, Key], places: tuple[object, object]) -> None:
+def check_paired(first: dict[PairKey, PairKey], second: dict[PairKey, PairKey], places: tuple[object, object]) -> None:
     problems = []
     for own, other, place in ((first, second, places[0]), (second, first, places[1])):
         partners = set(other.values())
@@ -143,7 +145,7 @@ class Scorer(NamedTuple):
                 spread = features.spread_orb(before), features.spread_orb(after)
         return _Seen(pair.spot, figures, corners, spread)
 
-    def frames(self, pairs: Iterable[Pair], threads: Threads) -> Iterator[tuple[Spot, Figures]]:
+    def frames(self, pairs: Iterable[Pair], threads: Threads) -> Iterator[tuple[FrameRef, Figures]]:
         latest: dict[str, _Seen] = {}
         histories: dict[str, deque[_Seen]] = defaultdict(lambda: deque(maxlen=self.gap or _MOST_HELD))
 
@@ -156,7 +158,7 @@ class Scorer(NamedTuple):
                 if seen.spread:
                     histories[traversal].append(seen)
 
-        def matched(job: tuple[_Seen, _Seen | None, _Seen | None]) -> tuple[Spot, Figures]:
+        def matched(job: tuple[_Seen, _Seen | None, _Seen | None]) -> tuple[FrameRef, Figures]:
             (spot, figures, corners, spread), previous, earlier = job
             if corners and previous and previous.corners:
                 figures["orb_matches"] = features.orb_matches(previous.corners, corners)
@@ -169,7 +171,7 @@ class Scorer(NamedTuple):
 
         return threads.compute(matched, with_earlier())
 
-    def summary(self, frames: list[tuple[Spot, Figures]]) -> Figures:
+    def summary(self, frames: list[tuple[FrameRef, Figures]]) -> Figures:
         sums, counts, levels = Counter(), Counter(), defaultdict(list)
         for spot, figures in frames:
             sums.update(figures)

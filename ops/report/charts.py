@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .findings import Row
+from .findings import Cells
 
 _BEFORE, _AFTER = "#7a8494", "#0b7a75"
 _STYLE: Any = {
@@ -40,7 +40,7 @@ def _panel(figure: Figure) -> Any:
     return figure.add_axes((0.13, 0.2, 0.84, 0.75))
 
 
-def brightness(samples: Sequence[Row]) -> bytes:
+def brightness(samples: Sequence[Cells]) -> bytes:
     timed = samples[0]["time"] is not None
     x = [(one["time"] - samples[0]["time"]) / 1e9 if timed else one["number"] for one in samples]
 
@@ -54,7 +54,7 @@ def brightness(samples: Sequence[Row]) -> bytes:
     return _svg(4.2, 2.1, draw)
 
 
-def trends(runs: Sequence[Row]) -> Mapping[str, bytes]:
+def trends(runs: Sequence[Cells]) -> Mapping[str, bytes]:
     """By title, for each figure that at least two of the runs have."""
     charts = {}
     for name, title in _TRENDS.items():

@@ -7,26 +7,30 @@ from typing import Any, NamedTuple
 
 from .verdict import Help, LogFigures, judge
 
-Row = dict[str, Any]
+Cells = dict[str, Any]  # a row of the catalog
 
 
-class Picture(NamedTuple):
+class Illustration(NamedTuple):
+    """A captioned picture in a report."""
+
     caption: str
     data: bytes | None  # a JPEG or PNG
 
 
 @dataclass
 class Findings:
-    run: Row
+    """The contents of one run's report."""
+
+    run: Cells
     metrics: dict[str, float]
     logs: list[LogFigures]
-    reasons: list[Row]  # of rejects: each with its count and a few names
-    pairs: list[Picture] = field(default_factory=list)
-    brightness: dict[str, list[Row]] = field(default_factory=dict)  # samples, by log
-    places: list[list[Picture]] = field(default_factory=list)  # a frame, then its nearest
-    trajectories: list[Picture] = field(default_factory=list)
-    gates: list[Row] = field(default_factory=list)
-    trend: list[Row] = field(default_factory=list)  # oldest first, this run last
+    reasons: list[Cells]  # of rejects: each with its count and a few names
+    pairs: list[Illustration] = field(default_factory=list)
+    brightness: dict[str, list[Cells]] = field(default_factory=dict)  # samples, by log
+    places: list[list[Illustration]] = field(default_factory=list)  # a frame, then its nearest
+    trajectories: list[Illustration] = field(default_factory=list)
+    gates: list[Cells] = field(default_factory=list)
+    trend: list[Cells] = field(default_factory=list)  # oldest first, this run last
     notes: list[str] = field(default_factory=list)
 
     @cached_property

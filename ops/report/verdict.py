@@ -9,7 +9,9 @@ _WASHED_OUT = 0.65  # of the detail in lit parts
 _FEW = 15  # features, below which their ratio is chance
 
 
-class Tracked(NamedTuple):
+class SlamFigures(NamedTuple):
+    """How one variant of a log was tracked."""
+
     coverage: float
     ate_rmse_m: float | None
 
@@ -26,15 +28,17 @@ class LogFigures:
     features: tuple[float, float] | None = None
     timed: bool = False  # if so, its features are those matched between frames
     detail: float | None = None  # the share that is kept in lit parts
-    slam: dict[str, Tracked] = field(default_factory=dict)  # by variant
+    slam: dict[str, SlamFigures] = field(default_factory=dict)  # by variant
 
 
 class Help(NamedTuple):
+    """The verdict on one log's enhancement, and its reason."""
+
     verdict: str  # helped, hurt, no clear change, not needed or unknown
     why: str
 
 
-def _by_slam(raw: Tracked, enhanced: Tracked) -> Help | None:
+def _by_slam(raw: SlamFigures, enhanced: SlamFigures) -> Help | None:
     """Coverage comes first: a run that tracks little has a small error."""
     if abs(gain := enhanced.coverage - raw.coverage) >= _COVERAGE:
         return Help("helped" if gain > 0 else "hurt", f"SLAM coverage {raw.coverage:.0%} → {enhanced.coverage:.0%}")

@@ -24,13 +24,13 @@ from ..storage import Location
 from ..strict import listed, nearest
 
 MANUAL = "docs/schedules.md"
-Variant = Annotated[Literal["raw", "enhanced"], AnyCase]
+VariantName = Annotated[Literal["raw", "enhanced"], AnyCase]
 
 
 class SlamTable(EngineOptions, ViewOptions):
     """A schedule's [slam]."""
 
-    variants: Annotated[list[Variant], BeforeValidator(listed)] = []
+    variants: Annotated[list[VariantName], BeforeValidator(listed)] = []
     repeats: int = Field(default=3, ge=1, le=1000)
 
 

@@ -17,6 +17,8 @@ from ..storage import LocalPath, Location
 
 @dataclass(frozen=True)
 class Log:
+    """A recording in a schedule's source, and when it arrived."""
+
     recording: Recording
     arrived: float  # when its last file was written, in Unix time
 

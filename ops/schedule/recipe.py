@@ -17,10 +17,14 @@ from .config import Config, is_file
 
 
 class Frozen(BaseModel):
+    """An immutable part of a recipe or pointer."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class Pinned(Frozen):
+    """A model's name, and the hash of the weights that it stands for."""
+
     name: str
     sha256: str | None = None
 
@@ -42,6 +46,8 @@ class Enhancing(EnhancerOptions):
 
 
 class Indexing(Frozen):
+    """The settings that an index's version depends on."""
+
     descriptor: Pinned
     model: Pinned | None
     local_features: bool
@@ -55,6 +61,8 @@ class Indexing(Frozen):
 
 
 class Recipe(Frozen):
+    """The settings of a schedule's enhancing and indexing."""
+
     enhance: Enhancing | None = None
     index: Indexing | None = None
 
@@ -76,7 +84,7 @@ def slam_versions(config: Config, recipe: Recipe) -> dict[str, str]:
 
 
 @dataclass
-class Shelf:
+class PinnedWeights:
     """The models of a recipe. `pins` are the hashes that shipped models' names stand for in this schedule."""
 
     pins: dict[str, str]

@@ -55,6 +55,8 @@ class Rendering:
 
 @dataclass(frozen=True)
 class _ImageWriter:
+    """Writes a shard's frames as image files."""
+
     rendering: Rendering
 
     @contextmanager
@@ -64,6 +66,8 @@ class _ImageWriter:
 
 @dataclass
 class _ImagePart:
+    """One shard's image files, as they are written."""
+
     rendering: Rendering
     reader: Reader
     outputs: dict[str | None, Output]

@@ -14,6 +14,8 @@ _LISTS = re.compile(r"(^|/)(rgb\d?|assoc[^/]*)\.txt$|(^|/)cam\d+/data\.csv$", re
 
 
 class DatasetSink(FileSink):
+    """The sink of a SLAM data set's folder."""
+
     def __init__(self, recording: Recording, order: Order) -> None:
         super().__init__(recording, order, keep_rejects=True)
         self._renamed: dict[bytes, bytes] = {}

@@ -29,6 +29,8 @@ def reencode(item: Item, *, lossless: bool) -> bytes | None:
 
 @dataclass(frozen=True)
 class FileWriter:
+    """Writes a shard's files under their own names."""
+
     root: Location
     lossless: bool
     keep_rejects: bool  # where other files list the frames, a rejected one is copied as it is
@@ -40,6 +42,8 @@ class FileWriter:
 
 @dataclass
 class _FilePart:
+    """One shard's files, as they are written."""
+
     writer: FileWriter
     outputs: dict[str, Output]
     publisher: Publisher
@@ -61,6 +65,8 @@ class _FilePart:
 
 @dataclass
 class FileSink:
+    """The sink of a recording whose frames are files."""
+
     recording: Recording
     order: Order
     keep_rejects: bool = False

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from ..keys import digest
 from ..sources.logs.container import Channel, Chunk
-from ..sources.logs.recording import METADATA, Log, Scanned, container_of, extension
+from ..sources.logs.recording import METADATA, LogRecording, Scanned, container_of, extension
 from ..sources.recording import Block, Piece, Reader, Survey
 from ..sources.spans import is_packed
 from .files import reencode
@@ -21,7 +21,9 @@ from .sink import Item, Layout, Order, Output, Publisher, Tally, Writer
 
 
 @dataclass
-class _Packer:
+class _ChunkPacker:
+    """Packs one chunk again, with its frames replaced."""
+
     block: Block
     chunk: Chunk = field(default_factory=Chunk)
     replacements: dict[int, bytes] = field(default_factory=dict)
@@ -39,14 +41,16 @@ class _Packer:
 
 
 @dataclass(frozen=True)
-class _Packing:
+class _LogPacking:
+    """How a log's messages are encoded and packed."""
+
     lossless: bool
 
     def render(self, item: Item, reader: Reader) -> bytes | None:
         return reencode(item, lossless=self.lossless)
 
-    def begin(self, block: Block) -> _Packer:
-        return _Packer(block)
+    def begin(self, block: Block) -> _ChunkPacker:
+        return _ChunkPacker(block)
 
 
 def _timing(files: list[Scanned]) -> dict[str, Any]:
@@ -99,7 +103,9 @@ def _rebuilt_metadata(files: dict[str, Scanned]) -> bytes:
 
 @dataclass
 class LogSink:
-    log: Log
+    """The sink of a bag or MCAP log."""
+
+    log: LogRecording
     order: Order
 
     def foreseen(self) -> list[Output]:
@@ -117,7 +123,7 @@ class LogSink:
         outputs[: len(self.log.logs)] = (
             with_parts(log, blocks[log.input], layout) for log in outputs[: len(self.log.logs)]
         )
-        return outputs, PartWriter(_Packing(self.order.lossless))
+        return outputs, PartWriter(_LogPacking(self.order.lossless))
 
     def finalise(self, output: Output, survey: Survey, tally_of: Callable[[str], Tally], publisher: Publisher) -> None:
         if posixpath.basename(output.name) == METADATA:

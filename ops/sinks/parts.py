@@ -56,6 +56,8 @@ def with_parts(output: Output, blocks: Sequence[int], layout: Layout) -> Output:
 
 @dataclass(frozen=True)
 class PartWriter:
+    """Writes a shard as one part of a large file."""
+
     packing: Packing
 
     @contextmanager
@@ -67,6 +69,8 @@ class PartWriter:
 
 
 class _Part:
+    """One part, as it is written."""
+
     def __init__(self, packing: Packing, reader: Reader, out: BinaryIO, tally: Tally, threads: Threads) -> None:
         self._packing, self._reader, self._out, self._tally, self._threads = packing, reader, out, tally, threads
         self._current: tuple[Block, Packer] | None = None

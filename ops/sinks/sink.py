@@ -35,6 +35,8 @@ class Output(NamedTuple):
 
 
 class Reject(NamedTuple):
+    """A frame that could not be used, and why."""
+
     name: str
     reason: str
 

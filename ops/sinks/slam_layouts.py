@@ -17,7 +17,7 @@ from .convert import FolderLayout, by_time
 from .sink import Layout, Order, Output, Publisher, Tally, Writer
 
 Listing = list[tuple[int, str]]  # times and paths
-Text = Callable[[Callable[[str], Listing]], Iterable[str]]
+TextFile = Callable[[Callable[[str], Listing]], Iterable[str]]
 """Makes a file's lines, given a way to list the frames of a stream that were written."""
 
 
@@ -26,12 +26,14 @@ def _row(values: Iterable[float], separator: str = " ") -> str:
 
 
 class _SlamLayout(FolderLayout):
+    """What the TUM and EuRoC layouts share."""
+
     keep_files = False
 
     def __init__(self, recording: Recording, order: Order) -> None:
         super().__init__(recording, order)
         self.where = recording.root / recording.name
-        self.texts: dict[str, Text] = {}
+        self.texts: dict[str, TextFile] = {}
         self.paths: dict[str, str] = {}
 
     def cameras(self, layout: Layout) -> list[Stream]:

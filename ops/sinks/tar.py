@@ -38,7 +38,9 @@ def _assemble(pieces: Iterable[Piece], path: Path) -> None:
 
 
 @dataclass
-class _Packer:
+class _TarPacker:
+    """Joins one block's members."""
+
     members: list[bytes] = field(default_factory=list)
 
     def add(self, item: Item, rendered: bytes | None) -> None:
@@ -50,6 +52,8 @@ class _Packer:
 
 @dataclass(frozen=True)
 class _Replacing:
+    """Packs a tar's members again, with its images replaced."""
+
     lossless: bool
 
     def render(self, item: Item, reader: Reader) -> bytes:
@@ -60,12 +64,14 @@ class _Replacing:
         header.pax_headers = {key: value for key, value in header.pax_headers.items() if key not in ("size", "path")}
         return _member(header, data)
 
-    def begin(self, block: Block) -> _Packer:
-        return _Packer()
+    def begin(self, block: Block) -> _TarPacker:
+        return _TarPacker()
 
 
 @dataclass
 class TarSink:
+    """The sink of a tar shard."""
+
     recording: Recording
     order: Order
 
@@ -87,6 +93,8 @@ class TarSink:
 
 @dataclass(frozen=True)
 class _Gathering:
+    """Packs any recording's frames as new members."""
+
     rendering: Rendering
     paths: dict[str | None, str]  # by frame
 
@@ -95,8 +103,8 @@ class _Gathering:
             return _member(tarfile.TarInfo(self.paths[item.packet.frame.name]), data)
         return None
 
-    def begin(self, block: Block) -> _Packer:
-        return _Packer()
+    def begin(self, block: Block) -> _TarPacker:
+        return _TarPacker()
 
 
 class TarLayout(FolderLayout):

@@ -54,7 +54,9 @@ _THREADS = 4  # fixed, because an encoder's output depends on it
 
 
 @dataclass(frozen=True)
-class _Packing:
+class _VideoPacking:
+    """How a video's frames are encoded."""
+
     codec: str
     rate: Any
     lossless: bool
@@ -64,14 +66,14 @@ class _Packing:
             return None
         return item.picture.frame if item.pixels is None else item.picture.to_frame(item.pixels, lossless=self.lossless)
 
-    def begin(self, block: Block) -> "_Packer":
-        return _Packer(self)
+    def begin(self, block: Block) -> "_VideoPacker":
+        return _VideoPacker(self)
 
 
-class _Packer:
+class _VideoPacker:
     """A piece is a small NUT file of numbered frames. Its summary has their real times."""
 
-    def __init__(self, packing: _Packing) -> None:
+    def __init__(self, packing: _VideoPacking) -> None:
         self._packing, self._data = packing, io.BytesIO()
         self._container: Any = av.open(self._data, "w", "nut")
         self._summary: dict[str, Any] = {"times": [], "changed": False, "rotation": 0}
@@ -134,6 +136,8 @@ def _passed_on(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
 
 @dataclass
 class VideoSink:
+    """The sink of a video file."""
+
     recording: Recording
     order: Order
 
@@ -151,7 +155,7 @@ class VideoSink:
         elif codec not in _ENCODERS:
             codec, was = "vp9" if output.name.lower().endswith(".webm") else "h264", codec
             layout.survey.notes.append(f"{where}: {was} is written back as {codec}")
-        packing = _Packing(codec, rate or Fraction(30), self.order.lossless)
+        packing = _VideoPacking(codec, rate or Fraction(30), self.order.lossless)
         return [with_parts(output, range(len(layout.survey.blocks)), layout)], PartWriter(packing)
 
     def finalise(self, output: Output, survey: Survey, tally_of: Callable[[str], Tally], publisher: Publisher) -> None:

@@ -26,7 +26,9 @@ def check_replaceable(folder: Location, names: Iterable[str]) -> None:
 
 
 @dataclass(frozen=True)
-class Case:
+class CaseVerdict:
+    """The gate's verdict on one variant of one sequence."""
+
     sequence: str
     variant: str
     verdict: Verdict
@@ -39,7 +41,7 @@ class Case:
     seconds: float
 
 
-def junit(cases: Sequence[Case], broken: str | None = None) -> bytes:
+def junit(cases: Sequence[CaseVerdict], broken: str | None = None) -> bytes:
     """A regression is a failure. An inconclusive case, or a broken set-up, is an error: neither may look green."""
     suite = ElementTree.Element("testsuite", name="tapetum.slam")
     for case in cases:
@@ -58,7 +60,7 @@ def junit(cases: Sequence[Case], broken: str | None = None) -> bytes:
     return ElementTree.tostring(root, "utf-8", xml_declaration=True)
 
 
-def markdown(verdict: str, cases: Sequence[Case], remarks: Sequence[str]) -> bytes:
+def markdown(verdict: str, cases: Sequence[CaseVerdict], remarks: Sequence[str]) -> bytes:
     lines = [f"# SLAM gate: {verdict}", ""]
     if cases:
         lines += ["| Sequence | Variant | Verdict | Trials | Coverage | Baseline | Why |", "|---" * 7 + "|"]

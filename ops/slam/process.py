@@ -20,6 +20,8 @@ _WATCHED = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -9 0) >/dev/null 2>&1 & e
 
 
 class Exit(NamedTuple):
+    """How a program ended."""
+
     code: int | None  # None if it had to be stopped; negative for a signal
     seconds: float
 

@@ -16,6 +16,8 @@ from ..threads import Threads
 
 @dataclass(frozen=True)
 class View:
+    """One stream as the engine sees it, with the turn that rectifies it."""
+
     stream: str
     lens: Calibration
     turn: np.ndarray | None = None  # 3×3, from the camera's coordinates to the engine's, if images are resampled
@@ -29,6 +31,8 @@ class View:
 
 @dataclass(frozen=True)
 class Rig:
+    """The camera, its depth or stereo partner, and the lens that the engine is told of."""
+
     sensor: SlamSensor
     camera: View
     partner: View | None  # the right camera, or depth

@@ -12,7 +12,7 @@ from ..sources.poses import to_matrices
 from .track import Track, coverage_by_frames, coverage_by_time, split_maps, without_repeats
 
 Alignment = Literal["se3", "sim3"]
-Outcome = Literal["scored", "straight path", "still path", "too few poses", "no ground truth"]
+ScoreOutcome = Literal["scored", "straight path", "still path", "too few poses", "no ground truth"]
 
 MAX_DIFFERENCE = 0.01  # seconds between matched poses: evo's default
 _STILL = 0.002  # metres of spread
@@ -20,7 +20,9 @@ _STILL = 0.002  # metres of spread
 
 @dataclass(frozen=True)
 class Score:
-    outcome: Outcome
+    """A trajectory's coverage and errors."""
+
+    outcome: ScoreOutcome
     coverage: float
     maps: int
     poses: int  # in the largest map
@@ -38,7 +40,7 @@ class Score:
 class Aligned:
     """Matched poses, with the estimate moved onto the truth."""
 
-    outcome: Outcome
+    outcome: ScoreOutcome
     truth: Track
     estimate: Track  # the positions are aligned; the rotations are as estimated
     scale: float = 1
@@ -69,7 +71,7 @@ def align(truth: Track, estimate: Track, alignment: Alignment, tolerance: float 
     if min(len(truth), len(estimate)) < 3:
         return Aligned("too few poses", truth[: len(estimate)], estimate[: len(truth)])
     true_spread, spread = _spread(truth), _spread(estimate)
-    outcome: Outcome = "straight path" if true_spread[1] < 1e-3 * true_spread[0] else "scored"
+    outcome: ScoreOutcome = "straight path" if true_spread[1] < 1e-3 * true_spread[0] else "scored"
     if true_spread[0] < _STILL or spread[0] < 1e-9:
         outcome = "still path"
         if alignment == "sim3":  # any scale would do, and the best is zero

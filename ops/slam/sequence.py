@@ -21,6 +21,8 @@ from .track import Track
 
 @dataclass(frozen=True)
 class Sequence:
+    """A recording that is ready for SLAM trials."""
+
     name: str
     location: Location
     version: str  # of the data set

@@ -11,7 +11,7 @@ from ..errors import RecordingError
 from ..storage import LocalPath, Location
 from ..storage.local import explained, temporary_folder
 from ..threads import Threads
-from .engines.engine import Ending, Engine, SetupError
+from .engines.engine import Ending, SetupError, SlamEngine
 from .process import supervise, virtual_display
 from .score import Score, check_clocks, score
 from .sequence import Sequence, survey_one
@@ -24,6 +24,8 @@ _LOG_KEPT = 1 << 20  # bytes from each end
 
 @dataclass(frozen=True)
 class Trial:
+    """One repeat of one variant of a sequence."""
+
     sequence: Sequence
     variant: str
     source: Location  # the sequence as this variant sees it
@@ -32,6 +34,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class TrialResult:
+    """How a trial ended, and what it scored."""
+
     ending: Ending
     build: str
     score: Score
@@ -59,7 +63,7 @@ def _state(trial: Trial, staged: Staged) -> object:
 class TrialRunner:
     """Runs trials one after another, keeping the last sequence staged for its repeats."""
 
-    def __init__(self, engine: Engine, timeout: float | None, cores: int) -> None:
+    def __init__(self, engine: SlamEngine, timeout: float | None, cores: int) -> None:
         self._engine, self._timeout, self._cores = engine, timeout, cores
         self._staging = ExitStack()
         self._staged: tuple[object, Staged] | None = None

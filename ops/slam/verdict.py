@@ -20,7 +20,7 @@ _BASELINE_PRECISION = 0.07  # the standard error that a baseline's mean log erro
 _EXTRA_FAILURES = 0.15
 
 
-class Sample(NamedTuple):
+class TrialSample(NamedTuple):
     """One trial. One that crashed has no coverage."""
 
     coverage: float
@@ -29,6 +29,8 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Judgement:
+    """A verdict, its reason, and the change in error."""
+
     verdict: Verdict
     reason: str
     change: float | None = None  # in the error, as a share
@@ -39,11 +41,11 @@ def coverage_floor(baseline: Sequence[float], limits: Limits) -> float:
     return float(np.median(baseline)) - limits.coverage_tolerance - 1e-9
 
 
-def _log_errors(samples: Sequence[Sample], floor: float) -> np.ndarray:
+def _log_errors(samples: Sequence[TrialSample], floor: float) -> np.ndarray:
     return np.log([max(error, 1e-6) for coverage, error in samples if coverage >= floor and error is not None])
 
 
-def shortcoming(baseline: Sequence[Sample]) -> str | None:
+def shortcoming(baseline: Sequence[TrialSample]) -> str | None:
     """Why these trials cannot be a baseline."""
     coverages = [sample.coverage for sample in baseline]
     if np.median(coverages) < 0.5:
@@ -67,7 +69,12 @@ def _fisher(failed: int, count: int, failed_before: int, count_before: int) -> f
 
 
 def judge(
-    baseline: Sequence[Sample], fresh: Sequence[Sample], limits: Limits, cases: int, *, measurable: bool = True
+    baseline: Sequence[TrialSample],
+    fresh: Sequence[TrialSample],
+    limits: Limits,
+    cases: int,
+    *,
+    measurable: bool = True,
 ) -> Judgement:
     """An inconclusive judgement asks for more repeats, unless there are `max_repeats` already."""
     last, alarm = len(fresh) >= limits.max_repeats, _FALSE_ALARMS / cases

@@ -26,6 +26,8 @@ FORMATS = {
 
 @dataclass(frozen=True)
 class Source:
+    """A file, folder or prefix, with the recordings in it."""
+
     location: Location
     root: Location  # the location, or its folder if it is a file
     recordings: list[Recording]

@@ -41,6 +41,8 @@ class FileReader:
 
 @dataclass
 class Folder:
+    """A folder of stills as a recording."""
+
     root: Location
     files: list[Entry]
     name: str = ""

@@ -19,6 +19,8 @@ _GAP = 1.75  # times the usual interval: one dropped frame counts, jitter does n
 
 @dataclass(frozen=True)
 class Clock:
+    """How regular a stream's timestamps are."""
+
     start_ns: int
     seconds: float
     rate_hz: float | None
@@ -42,6 +44,8 @@ class Brightness:
 
 @dataclass
 class StreamReport:
+    """What `inspect` says of a stream."""
+
     name: str
     camera: bool
     frames: int
@@ -56,6 +60,8 @@ class StreamReport:
 
 @dataclass(frozen=True)
 class TrajectoryReport:
+    """What `inspect` says of a trajectory."""
+
     name: str
     body: str
     poses: int
@@ -65,6 +71,8 @@ class TrajectoryReport:
 
 @dataclass
 class RecordingReport:
+    """What `inspect` says of a recording."""
+
     name: str
     kind: str
     bytes: int

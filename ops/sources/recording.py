@@ -22,6 +22,8 @@ from .naming import is_depth
 
 @dataclass(frozen=True)
 class Stream:
+    """A camera, or another series of images such as depth."""
+
     name: str
     camera: bool = True  # False for depth, disparity, masks and labels, which are never changed
     rig: str | None = None  # streams of one rig share their exposure; stills have none
@@ -38,6 +40,8 @@ class Stream:
 
 
 class Block(NamedTuple):
+    """The smallest piece of a file that can be read alone, with the frames in it."""
+
     file: Entry  # named relative to the recording's root
     frames: tuple[Frame, ...]
     start: int = 0  # `start` and `stop` mean what the format's reader says
@@ -78,6 +82,8 @@ class FileBased(Protocol):
 
 @dataclass
 class Survey:
+    """All that is known of a recording before any frame is decoded."""
+
     reader: Reader
     blocks: list[Block]
     streams: dict[str, Stream]
@@ -119,6 +125,8 @@ class Survey:
 
 
 class Recording(Protocol):
+    """Files that are read together, such as a log, a video or a folder of stills."""
+
     kind: str
     root: Location  # the source's folder
     name: str  # its own file or folder below the root; "" if it is the root

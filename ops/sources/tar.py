@@ -39,6 +39,8 @@ def split_member(span: memoryview) -> tuple[tarfile.TarInfo, bytes]:
 
 @dataclass(frozen=True)
 class TarReader:
+    """Reads a tar's blocks."""
+
     root: Location
 
     def read(self, blocks: Sequence[Block], threads: Threads) -> Iterator[Packet]:
@@ -54,6 +56,8 @@ class TarReader:
 
 @dataclass
 class Tar:
+    """A tar shard as a recording."""
+
     root: Location
     name: str
     files: list[Entry]

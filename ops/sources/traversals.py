@@ -14,7 +14,9 @@ from .selection import choose_trajectory
 _NEAR = 500_000_000  # nanoseconds from a known pose, beyond which a frame has none
 
 
-class Spot(NamedTuple):
+class FrameRef(NamedTuple):
+    """Which frame this is, and when and where it was taken."""
+
     source: str  # the recording's address; for stills, the folder that was named
     name: str
     stream: str
@@ -43,7 +45,7 @@ def _poses(survey: Survey, stream: str, wanted: str | None, where: str) -> dict[
     return {frame.name: pose for frame, pose, near in zip(frames, poses, known, strict=True) if near}
 
 
-def spots(recording: Recording, survey: Survey, chosen: Collection[str], poses: str | None) -> dict[str, Spot]:
+def spots(recording: Recording, survey: Survey, chosen: Collection[str], poses: str | None) -> dict[str, FrameRef]:
     """The chosen streams' frames, by name."""
     source, root = str(recording.root / recording.name), str(recording.root)
     placed = {name: pose for stream in chosen for name, pose in _poses(survey, stream, poses, source).items()}
@@ -54,7 +56,7 @@ def spots(recording: Recording, survey: Survey, chosen: Collection[str], poses: 
                 file = f"{root}/{block.file.name}"
                 folder = posixpath.dirname(file if frame.name == block.file.name else f"{file}/{frame.name}")
                 traversal = folder if frame.time is None else f"{source}:{frame.stream}"
-                traversals[traversal].append(Spot(source, *frame[:3], placed.get(frame.name), file, traversal, 0))
+                traversals[traversal].append(FrameRef(source, *frame[:3], placed.get(frame.name), file, traversal, 0))
     found = {}
     for members in traversals.values():
         if members[0].time is None:

@@ -96,6 +96,8 @@ class VideoReader:
 
 @dataclass
 class Video:
+    """A video file as a recording."""
+
     root: Location
     name: str
     files: list[Entry]

@@ -13,7 +13,7 @@ from ..threads import Threads
 from . import Source
 from .recording import Packet, Reader
 from .selection import Selection
-from .traversals import Spot, spots
+from .traversals import FrameRef, spots
 
 Prepared = TypeVar("Prepared")
 
@@ -52,7 +52,9 @@ class Walk(Generic[Prepared]):
         """Names and reasons."""
         return sorted((name, reason) for (_, name), reason in self.rejected.items())
 
-    def _decode(self, reader: Reader, clues: ClueReader, pair: tuple[Spot, Packet]) -> tuple[Spot, Prepared] | None:
+    def _decode(
+        self, reader: Reader, clues: ClueReader, pair: tuple[FrameRef, Packet]
+    ) -> tuple[FrameRef, Prepared] | None:
         try:
             pixels = (picture := reader.decode(pair[1])).pixels
             if self._full_range and (frame := pair[1].frame):
@@ -62,7 +64,7 @@ class Walk(Generic[Prepared]):
             self.rejected[pair[0].file, pair[0].name] = str(error)
             return None
 
-    def frames(self, wanted: Callable[[Spot], bool] = lambda _: True) -> Iterator[tuple[Spot, Prepared]]:
+    def frames(self, wanted: Callable[[FrameRef], bool] = lambda _: True) -> Iterator[tuple[FrameRef, Prepared]]:
         for survey, known in self._parts:
             chosen = {name: spot for name, spot in known.items() if wanted(spot)}
             blocks = [block for block in survey.blocks if any(frame.name in chosen for frame in block.frames)]

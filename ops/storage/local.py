@@ -121,6 +121,8 @@ def _make_folder(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class LocalPath(Location):
+    """A file or folder on a disk."""
+
     path: Path
     remote = False
 

@@ -40,6 +40,8 @@ def _connection() -> tuple[Any, Any, Outage]:
 
 @dataclass(frozen=True)
 class S3Path(Location):
+    """An object or prefix in a bucket."""
+
     bucket: str
     key: str
     remote = True

@@ -19,6 +19,8 @@ Stateful = nn.Module | torch.optim.Optimizer
 
 
 class Position(NamedTuple):
+    """How far a training has got."""
+
     steps: int
     losses: dict[str, float]
 
@@ -45,6 +47,8 @@ def _restore(learner: Stateful, tensors: dict[str, Tensor]) -> None:
 
 @dataclass
 class Checkpoint:
+    """Saves a training's state, and restores it."""
+
     file: Location
     learners: Sequence[Stateful]
     rng: np.random.Generator

@@ -31,7 +31,9 @@ class Lesson(NamedTuple):
     sample: Callable[[], bytes] | None = None  # a JPEG of how it is doing
 
 
-class Outcome(NamedTuple):
+class Trained(NamedTuple):
+    """The result of a training."""
+
     weights: bytes
     skipped: int
     resumed_at: int
@@ -40,6 +42,8 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Course(ABC):
+    """A training that is ready to run."""
+
     recipe: str
     source: Location
     steps: int
@@ -56,7 +60,7 @@ class Course(ABC):
 
     def run(
         self, device: str, checkpoints: Location, samples: Location, progress: Callable[[str, int, int], None]
-    ) -> Outcome:
+    ) -> Trained:
         """A checkpoint of the same settings and images is carried on from."""
         started, trainer = time.monotonic(), Trainer(self.seed, choose_device(device), on_progress=progress)
         model, arguments, phases, footage, sample = self.prepare(trainer)
@@ -84,4 +88,4 @@ class Course(ABC):
             "seconds": round(time.monotonic() - started),
         }
         data = weights.dump(model, self.recipe, arguments, training)
-        return Outcome(data, footage.skipped, trainer.resumed_at, trainer.checkpoint)
+        return Trained(data, footage.skipped, trainer.resumed_at, trainer.checkpoint)

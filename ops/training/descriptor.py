@@ -21,6 +21,8 @@ from .trainer import Trainer
 
 @dataclass(frozen=True, kw_only=True)
 class DescriptorCourse(Course):
+    """A training of DSPFormer."""
+
     revisit: Location | None
     truth: Truth
     places: int

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..describe.adapter import Tokens
-from ..describe.dinov2 import Dinov2, Features
+from ..describe.dinov2 import BackboneFeatures, Dinov2
 from ..describe.dspformer import DSPFormer, coarser, finer
 from ..describe.front import enhanced
 from ..describe.reranker import PATCHES
 from ..describe.shrink import GRID
 from ..describe.vlad import fit_centres, vlad
-from .places import View
+from .places import TrainingView
 from .trainer import Phase
 
 BATCH = 6  # places
@@ -40,7 +40,7 @@ class Seen(NamedTuple):
 
 
 @torch.no_grad()
-def see(view: View, backbone: Dinov2, enhancer: nn.Module | None, device: str) -> Seen:
+def see(view: TrainingView, backbone: Dinov2, enhancer: nn.Module | None, device: str) -> Seen:
     features = backbone(enhanced([view.frame], enhancer, device), DSPFormer.layers)
     colours = cv2.resize(view.frame, GRID[::-1], interpolation=cv2.INTER_AREA).reshape(-1, 3) / 65535
     grid = _CELLS + 9 if view.to_reference is None else cv2.perspectiveTransform(_CELLS, view.to_reference)
@@ -48,9 +48,9 @@ def see(view: View, backbone: Dinov2, enhancer: nn.Module | None, device: str) -
     return Seen(*(tensor.to(device) for tensor in (*tensors, torch.tensor(2 * grid - 1).float())))
 
 
-def _features(views: Sequence[Seen]) -> Features:
+def _features(views: Sequence[Seen]) -> BackboneFeatures:
     layers = torch.stack([view.layers for view in views], dim=1).float()
-    return Features(list(layers), torch.empty(0), torch.stack([view.attention for view in views]))
+    return BackboneFeatures(list(layers), torch.empty(0), torch.stack([view.attention for view in views]))
 
 
 def _as_seen_from(values: Tensor, grids: Tensor, mode: str = "bilinear") -> Tensor:

@@ -49,6 +49,8 @@ def _sample(model: Network, footage: Footage, device: str) -> bytes:
 
 @dataclass(frozen=True, kw_only=True)
 class EnhancerCourse(Course):
+    """A training of an enhancer."""
+
     dark: Location | None
     teacher: Model | None
     width: int | None

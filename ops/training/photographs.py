@@ -20,6 +20,8 @@ _LIT = 0.15  # mean luminance
 
 @dataclass
 class Footage:
+    """The frames to train on."""
+
     lit: list[np.ndarray]  # 8-bit colour
     dark: list[np.ndarray] = field(default_factory=list)  # colour, of their own depth
     skipped: int = 0  # as too dark, too light, tiny or damaged

@@ -15,17 +15,21 @@ from ..threads import Threads
 from .views import in_the_dark, look, relight, viewpoint
 
 
-class View(NamedTuple):
+class TrainingView(NamedTuple):
+    """A view of a place, and how it maps onto the reference view."""
+
     frame: np.ndarray  # as `shrink` gives it
     to_reference: np.ndarray | None = None  # a homography between the unit squares, if it is known
 
 
 class Places(NamedTuple):
-    views: Iterable[Sequence[View]]  # of each place, its reference first
+    """The views to train on, and which places are the same."""
+
+    views: Iterable[Sequence[TrainingView]]  # of each place, its reference first
     same: np.ndarray  # (places, places): which are too close together to be told apart
 
 
-def _imagined(photographs: Sequence[np.ndarray], count: int, seed: int) -> Iterator[list[View]]:
+def _imagined(photographs: Sequence[np.ndarray], count: int, seed: int) -> Iterator[list[TrainingView]]:
     """A reference, a view by lamplight and one in the dark. Places come in pairs, from one photograph's sides."""
     order = np.random.default_rng(seed).permutation(len(photographs))
     for number in range(count):
@@ -38,13 +42,13 @@ def _imagined(photographs: Sequence[np.ndarray], count: int, seed: int) -> Itera
         window = (*corner, width, height)
         reference, lamplit, dark = (viewpoint(window, rng, shift) for shift in (0, 0.25, 0.25))
         back = np.linalg.inv(reference)
-        by_day = View(shrink(look(photograph, reference, SIZE)), np.eye(3))
-        by_lamplight = View(shrink(relight(look(photograph, lamplit, SIZE), rng)), back @ lamplit)
+        by_day = TrainingView(shrink(look(photograph, reference, SIZE)), np.eye(3))
+        by_lamplight = TrainingView(shrink(relight(look(photograph, lamplit, SIZE), rng)), back @ lamplit)
         scene = look(photograph, dark, SIZE)
         yield [
             by_day,
             by_lamplight,
-            View(in_the_dark(relight(scene, rng) if rng.random() < 0.7 else scene, rng), back @ dark),
+            TrainingView(in_the_dark(relight(scene, rng) if rng.random() < 0.7 else scene, rng), back @ dark),
         ]
 
 
@@ -71,7 +75,7 @@ def revisited_places(first: Source, second: Source, truth: Truth, count: int, se
         reference, revisit = (found.get((spot.file, spot.name)) for found, spot in zip(frames, pair, strict=True))
         if reference is not None and revisit is not None:
             dark = in_the_dark((reference >> 8).astype(np.uint8), rng)
-            views.append([View(reference, np.eye(3)), View(revisit), View(dark, np.eye(3))])
+            views.append([TrainingView(reference, np.eye(3)), TrainingView(revisit), TrainingView(dark, np.eye(3))])
             kept.append(number)
     same = distance_matrix(here[kept], here[kept]) <= 2 * truth.reach
     if not kept or same.all(1).any():

@@ -14,6 +14,8 @@ REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
 
 
 class Vgg(nn.Module):
+    """The feature network of the perceptual loss."""
+
     def __init__(self, folder: PathLike | None) -> None:
         super().__init__()
         layers: list[nn.Module] = []

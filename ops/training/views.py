@@ -6,11 +6,11 @@ import numpy as np
 from ..simulation.lighting import log_uniform
 from .darkness import underexpose
 
-Window = tuple[float, float, float, float]  # left, top, width, height, as shares of the photograph
+Viewport = tuple[float, float, float, float]  # left, top, width, height, as shares of the photograph
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 
 
-def viewpoint(window: Window, rng: np.random.Generator, shift: float = 0) -> np.ndarray:
+def viewpoint(window: Viewport, rng: np.random.Generator, shift: float = 0) -> np.ndarray:
     """A homography from the unit square of a view to the photograph's: the window, moved and skewed by `shift`."""
     corners = _CORNERS + rng.uniform(-shift, shift, 2) * (1, 0.4) + rng.uniform(-shift, shift, (4, 2)) * 0.5
     corners = corners * window[2:] + window[:2]

@@ -16,7 +16,9 @@ from .schedule import Schedule
 
 
 @dataclass(frozen=True)
-class Chore:
+class PendingLog:
+    """A log with stages left to do, and why each is due."""
+
     log: Log
     why: dict[str, str]  # by stage
     young: bool  # so that a flaw may mean only that its upload is not over
@@ -28,9 +30,11 @@ class Chore:
 
 @dataclass
 class Agenda:
+    """A schedule's logs, and which of them are pending."""
+
     logs: list[Log]
     enhanced: dict[str, Entry]  # the files of the enhanced version, by name
-    chores: list[Chore] = field(default_factory=list)
+    pending: list[PendingLog] = field(default_factory=list)
 
 
 def enhanced_witness(log: Log, sizes: Mapping[str, int]) -> str:
@@ -73,7 +77,7 @@ def plan_agenda(schedule: Schedule, threads: Threads, *, retry: bool) -> Agenda:
         witnesses = {"enhance": enhanced_witness(log, sizes), "index": birth}
         reasons = {stage: _why(schedule, log, stage, witnesses.get(stage), retry) for stage in schedule.versions}
         if why := {stage: reason for stage, reason in reasons.items() if reason}:
-            agenda.chores.append(Chore(log, why, log.arrived > settled))
+            agenda.pending.append(PendingLog(log, why, log.arrived > settled))
     return agenda
 
 

@@ -1,4 +1,4 @@
-"""How long a schedule's chores will take, and how much they will write."""
+"""How long a schedule's pending logs will take, and how much they will write."""
 
 import time
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from ...ops.treatment import Subject
 from ..pipeline import survey_recording
 from ..stages.index import index_bytes
 from ..stages.slam import find_sequence
-from .agenda import Chore
+from .agenda import PendingLog
 from .schedule import Schedule
 
 _RECENT = 200  # outcomes of a stage
@@ -34,7 +34,9 @@ class Rate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
+    """The time and bytes that one log is expected to take."""
+
     log: str
     why: dict[str, str]  # by stage
     bytes_read: int
@@ -56,7 +58,10 @@ def _seconds_a_frame(
 ) -> float | None:
     """On one core of this machine."""
     if (index := schedule.recipe.index) and schedule.config.index and stage == "index":
-        models = schedule.shelf.descriptor(index.descriptor), index.model and schedule.shelf.enhancer(index.model)
+        models = (
+            schedule.pinned_weights.descriptor(index.descriptor),
+            index.model and schedule.pinned_weights.enhancer(index.model),
+        )
         describer = Description(*models, find_backbone(schedule.config.index.backbone)).load("cpu", threads=1)
         engine = None
     else:
@@ -76,8 +81,8 @@ def _seconds_a_frame(
     return sum(times[1:] or times) / len(times[1:] or times) if times else None
 
 
-def _rehearsed(schedule: Schedule, stages: list[str], chore: Chore, threads: Threads) -> dict[str, Rate]:
-    recording, size, rates = chore.log.recording, max(1, chore.log.size), {}
+def _rehearsed(schedule: Schedule, stages: list[str], due: PendingLog, threads: Threads) -> dict[str, Rate]:
+    recording, size, rates = due.log.recording, max(1, due.log.size), {}
     survey, chosen, _ = survey_recording(recording, schedule.config.topics, True, {}, threads)
     frames = sum(len(survey.frames(stream)) for stream in chosen)
     for stage in stages if frames else ():
@@ -92,24 +97,24 @@ def _rehearsed(schedule: Schedule, stages: list[str], chore: Chore, threads: Thr
     return rates
 
 
-def estimate(schedule: Schedule, chores: Sequence[Chore], threads: Threads) -> tuple[list[Estimate], str]:
+def estimate(schedule: Schedule, pending: Sequence[PendingLog], threads: Threads) -> tuple[list[CostEstimate], str]:
     """Also says what the figures rest on: earlier runs, or else a few frames of one log, on this machine's cores."""
-    stages = [stage for stage in schedule.versions if any(stage in chore.why for chore in chores)]
+    stages = [stage for stage in schedule.versions if any(stage in due.why for due in pending)]
     rates = {stage: rate for stage in stages if (rate := _from_history(schedule, stage))}
     basis = ["earlier runs"] if rates else []
-    by_size = sorted((chore for chore in chores if chore.log.size <= _MOST_BYTES), key=lambda chore: chore.log.size)
-    for chore in [*by_size[len(by_size) // 2 :], *reversed(by_size[: len(by_size) // 2])][:5]:
+    by_size = sorted((due for due in pending if due.log.size <= _MOST_BYTES), key=lambda due: due.log.size)
+    for due in [*by_size[len(by_size) // 2 :], *reversed(by_size[: len(by_size) // 2])][:5]:
         if not (unknown := [stage for stage in stages if stage not in rates]):
             break
         try:
-            rates |= (found := _rehearsed(schedule, unknown, chore, threads))
-            basis += [f"a few frames of {chore.log.name} on this machine's CPU"] if found else []
+            rates |= (found := _rehearsed(schedule, unknown, due, threads))
+            basis += [f"a few frames of {due.log.name} on this machine's CPU"] if found else []
         except InputError:
             continue
     estimates = []
-    for chore in chores:
-        size, own = chore.log.size, [rates[stage] for stage in chore.why if stage in rates]
-        known = len(own) == len(chore.why)
+    for due in pending:
+        size, own = due.log.size, [rates[stage] for stage in due.why if stage in rates]
+        known = len(own) == len(due.why)
         written, seconds = round(size * sum(r.bytes for r in own)), size * sum(r.seconds for r in own)
-        estimates.append(Estimate(chore.log.name, chore.why, size, *((written, seconds) if known else (None, None))))
+        estimates.append(CostEstimate(due.log.name, due.why, size, *((written, seconds) if known else (None, None))))
     return estimates, " and ".join(basis) or "nothing"

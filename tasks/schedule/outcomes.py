@@ -3,7 +3,7 @@
 from ...catalog.logbook import Outcome, Status
 from ...ops.errors import AccessError, ChangedError, RecordingError
 from ..stage import StageResult, Work
-from .agenda import Chore
+from .agenda import PendingLog
 from .schedule import Schedule
 
 
@@ -15,7 +15,7 @@ class NoCameraError(RecordingError):
     """A log has none of the schedule's cameras."""
 
 
-def screen(work: Work, log: Chore) -> None:
+def screen(work: Work, log: PendingLog) -> None:
     """Give a surveyed log a fault if it is not to be worked on, or not yet."""
     if (survey := work.survey) is None:
         if log.young and isinstance(work.fault, RecordingError):
@@ -29,7 +29,7 @@ def screen(work: Work, log: Chore) -> None:
         work.fault = NoCameraError(f"it has none of the topics, only {cameras}" if cameras else "it has no camera")
 
 
-def of_fault(schedule: Schedule, log: Chore, stage: str, work: Work) -> Outcome | None:
+def of_fault(schedule: Schedule, log: PendingLog, stage: str, work: Work) -> Outcome | None:
     """None if the fault was not the log's: the next run then finds it still to do."""
     if isinstance(work.fault, AccessError):
         return None
@@ -37,7 +37,7 @@ def of_fault(schedule: Schedule, log: Chore, stage: str, work: Work) -> Outcome 
     return log.outcome(schedule, stage, statuses.get(type(work.fault), "set aside"), reason=str(work.fault))
 
 
-def of_result(schedule: Schedule, log: Chore, stage: str, result: StageResult, **figures: object) -> Outcome:
+def of_result(schedule: Schedule, log: PendingLog, stage: str, result: StageResult, **figures: object) -> Outcome:
     if result.skipped:
         return log.outcome(schedule, stage, "skipped", reason=result.skipped)
     tally = result.tally

@@ -11,7 +11,7 @@ from ...catalog.tables import Catalog, quote
 from ...ops.enhance.models import Model
 from ...ops.errors import InputError
 from ...ops.schedule.config import Config
-from ...ops.schedule.recipe import Recipe, Shelf, slam_versions
+from ...ops.schedule.recipe import PinnedWeights, Recipe, slam_versions
 from ...ops.storage import Location, locate
 
 
@@ -39,7 +39,7 @@ class Schedule:
     store: Store
     pointer: Pointer
     written_pointer: Pointer | None  # as it is in the output
-    shelf: Shelf
+    pinned_weights: PinnedWeights
     recipe: Recipe
     logbook: Logbook
     notes: list[str]
@@ -50,15 +50,17 @@ class Schedule:
         """With `upgrade`, pins and rollbacks are forgotten. Nothing is written."""
         written = read_pointer(config, store)
         pointer = written.model_copy(update={"pins": {}, "withdrawn": ()}) if upgrade else written
-        shelf = Shelf(dict(pointer.pins), store.kept_weights)
-        recipe = pointer.in_force(asked := shelf.recipe(config))
+        pinned_weights = PinnedWeights(dict(pointer.pins), store.kept_weights)
+        recipe = pointer.in_force(asked := pinned_weights.recipe(config))
         notes = [
             f"{version} was rolled back, so {recipe.versions[stage]} stays in use; --upgrade ends that"
             for stage, version in asked.versions.items()
             if version != recipe.versions[stage]
         ]
         logbook = Logbook(Catalog(store), locate(config.output))
-        return cls(config, store, pointer, written if written.run_id else None, shelf, recipe, logbook, notes, upgrade)
+        return cls(
+            config, store, pointer, written if written.run_id else None, pinned_weights, recipe, logbook, notes, upgrade
+        )
 
     @cached_property
     def source(self) -> Location:
@@ -110,4 +112,4 @@ class Schedule:
 
     @cached_property
     def enhancer(self) -> Model | None:
-        return self.recipe.enhance and self.shelf.enhancer(self.recipe.enhance.model, self.recipe.enhance)
+        return self.recipe.enhance and self.pinned_weights.enhancer(self.recipe.enhance.model, self.recipe.enhance)

@@ -26,18 +26,18 @@ from ..run import Run
 from ..stage import Stage, StageResult, Work
 from ..stages.transform import Transform
 from . import outcomes
-from .agenda import Agenda, Chore, enhanced_witness, incompleteness, index_witness, standing
+from .agenda import Agenda, PendingLog, enhanced_witness, incompleteness, index_witness, standing
 from .schedule import Schedule
 
 _BATCH_LOGS, _BATCH_BYTES = 256, 256 << 30  # surveyed together, and held in the driver's memory meanwhile
 
 
-def _batches(chores: Sequence[Chore]) -> Iterator[list[Chore]]:
+def _batches(pending: Sequence[PendingLog]) -> Iterator[list[PendingLog]]:
     batch, size = [], 0
-    for chore in chores:
-        batch.append(chore)
-        size += chore.log.size
-        if len(batch) == _BATCH_LOGS or size >= _BATCH_BYTES or chore is chores[-1]:
+    for due in pending:
+        batch.append(due)
+        size += due.log.size
+        if len(batch) == _BATCH_LOGS or size >= _BATCH_BYTES or due is pending[-1]:
             yield batch
             batch, size = [], 0
 
@@ -51,7 +51,7 @@ def census(
     schedule: Schedule, agenda: Agenda, fresh: Sequence[Outcome]
 ) -> tuple[Frames, dict[str, int], dict[str, str]]:
     """The frames of the logs that have results, the number of logs in each state, and why some are set aside."""
-    redone, owed = {(one.log, one.stage) for one in fresh}, {chore.log.name: chore.why for chore in agenda.chores}
+    redone, owed = {(one.log, one.stage) for one in fresh}, {due.log.name: due.why for due in agenda.pending}
     states, aside, total, written, rejected = Counter(total=len(agenda.logs)), {}, 0, 0, 0
     for log in agenda.logs:
         if any((log.name, stage) not in redone for stage in owed.get(log.name, ())):
@@ -77,7 +77,7 @@ class ScheduleRun:
     ) -> None:
         self._schedule, self._agenda, self._run, self._trial = schedule, agenda, run, trial
         self._pipeline, self._threads = pipeline, threads
-        self._batch: dict[Work, Chore] = {}
+        self._batch: dict[Work, PendingLog] = {}
         self._logged: set[tuple[str, str]] = set()  # its logs and stages that are in the logbook
         self._started, self._pace = 0.0, None
         self._refusal: TapetumError | None = None
@@ -92,10 +92,10 @@ class ScheduleRun:
     def begin(self) -> None:
         """The weights are kept, and pinned, before anything is made with them."""
         schedule, recipe = self._schedule, self._schedule.recipe
-        for weights in schedule.shelf.fresh.values():
+        for weights in schedule.pinned_weights.fresh.values():
             schedule.store.keep_weights(weights)
         if not self._trial:
-            self._point(pins=schedule.shelf.pins, wanted=recipe)
+            self._point(pins=schedule.pinned_weights.pins, wanted=recipe)
         elif schedule.written_pointer is None:
             self._point()
         stage = recipe.enhance.model if recipe.enhance else recipe.index.descriptor if recipe.index else None
@@ -118,8 +118,8 @@ class ScheduleRun:
 
         schedule, stage, table = self._schedule, self._schedule.recipe.index, self._schedule.config.index
         assert stage is not None and table is not None
-        folder, shelf = schedule.folder("index"), schedule.shelf
-        models = shelf.descriptor(stage.descriptor), stage.model and shelf.enhancer(stage.model)
+        folder, pinned_weights = schedule.folder("index"), schedule.pinned_weights
+        models = pinned_weights.descriptor(stage.descriptor), stage.model and pinned_weights.enhancer(stage.model)
         create = partial(create_index, folder, self._run.id, *models, local_features=stage.local_features)
         options = table.model_copy(update={"thin": bool(table.thin), "memory": table.memory or DEFAULT_MEMORY})
         return Index(folder, options, create, self._run.id, self._pipeline, self._threads)
@@ -178,7 +178,7 @@ class ScheduleRun:
         self._run.log("logs", [asdict(one) | {"output": str(schedule.output)} for one in fresh])
         self.outcomes += fresh
 
-    def _work(self, log: Chore) -> Work:
+    def _work(self, log: PendingLog) -> Work:
         """A log that was taken out of the index stays out, even if it changes."""
         work, schedule = Work(log.log.recording, set(log.why)), self._schedule
         if "index" in log.why and any(work.location.relative_to(place) is not None for place in schedule.unindexed):
@@ -190,7 +190,7 @@ class ScheduleRun:
         for work, log in self._batch.items():
             outcomes.screen(work, log)
 
-    def process(self, logs: Sequence[Chore]) -> None:
+    def process(self, logs: Sequence[PendingLog]) -> None:
         """If storage refused a log, that is raised once all the others are done."""
         due = {stage.partition(" ")[0] for log in logs for stage in log.why}
         makers = {"enhance": lambda: self._transform, "index": self._index, "slam": self._slam}

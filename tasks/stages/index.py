@@ -13,20 +13,20 @@ from ...ops.describe.described import BYTES
 from ...ops.describe.models import Description
 from ...ops.errors import TapetumError
 from ...ops.index.batches import Batch
-from ...ops.index.contents import Contents, tally
+from ...ops.index.contents import IndexContents, tally
 from ...ops.index.creation import description, parse_memory
 from ...ops.index.parts import PartOrder
 from ...ops.index.revision import SEGMENT_ROWS, Reviser
 from ...ops.index.versions import Version, find_latest, latest
 from ...ops.options import IndexOptions
 from ...ops.sources.recording import Recording, Survey
-from ...ops.sources.traversals import Spot, spots
+from ...ops.sources.traversals import FrameRef, spots
 from ...ops.storage import Location
 from ...ops.threads import Threads
 from ..index_input import IndexInput, Missing, count, even_sample
 from ..pipeline import Pipeline
 from ..shard import Sharding, ShardResult
-from ..stage import Inspection, ShardPlan, Stage, StageResult, Work
+from ..stage import Probe, ShardPlan, Stage, StageResult, Work
 from ..worker import Workload
 
 _ROUNDS = 50
@@ -37,7 +37,9 @@ def index_bytes(frames: int, *, local_features: bool) -> int:
     return frames * (2 * ages.WIDEST + ages.WIDEST // 8 + BYTES * local_features)
 
 
-def _placed(poses: str | None, recording: Recording, survey: Survey, chosen: set[str], _: Threads) -> dict[str, Spot]:
+def _placed(
+    poses: str | None, recording: Recording, survey: Survey, chosen: set[str], _: Threads
+) -> dict[str, FrameRef]:
     return spots(recording, survey, chosen, poses)
 
 
@@ -54,7 +56,7 @@ class _Round(NamedTuple):
     """An index as a round of shards finds it."""
 
     version: Version
-    contents: Contents
+    contents: IndexContents
     room: int | None  # how many more frames to keep in this version's form before its fit can move on
     published: bool  # whether all of the contents are in the version
 
@@ -87,7 +89,9 @@ class Index(Stage):
 
     def begin(self, works: Sequence[Work]) -> None:
         self._found = find_latest(self._folder)
-        self._contents = Contents(self._folder, self._found, [work.recording for work in works], self._reviser.threads)
+        self._contents = IndexContents(
+            self._folder, self._found, [work.recording for work in works], self._reviser.threads
+        )
         self._inputs: dict[Work, IndexInput] = {}
         self._rounds, self._needed = self._each_round(), None
 
@@ -96,7 +100,7 @@ class Index(Stage):
             self._inputs[work] = known
         return known is not None
 
-    def inspection(self) -> Inspection:
+    def inspection(self) -> Probe:
         return partial(_placed, self._options.poses)
 
     def plan(self, work: Work) -> int:
@@ -126,7 +130,7 @@ class Index(Stage):
             if self._publishing:
                 self._publishing.result()
             version = latest(index).model_copy(update=reviser.settings) if left else reviser.revise()
-            contents = Contents(index, version, self._inputs.values(), reviser.threads, left)
+            contents = IndexContents(index, version, self._inputs.values(), reviser.threads, left)
             goal = {"tokens": ages.YOUNG, "full": ages.GROWN}.get(version.form)
             # Doubled each time that thinning or rejects leave it unfilled.
             yield _Round(

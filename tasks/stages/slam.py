@@ -15,7 +15,7 @@ from ...ops.slam.summary import summarise
 from ...ops.sources.recording import Recording, Survey
 from ...ops.threads import Threads
 from ..pipeline import Pipeline
-from ..stage import Inspection, Stage, StageResult, Work
+from ..stage import Probe, Stage, StageResult, Work
 from ..trials import Trials, Variant
 
 
@@ -63,7 +63,7 @@ class Slam(Stage):
     def wants(self, work: Work) -> bool:
         return bool(self._wanted(work))
 
-    def inspection(self) -> Inspection:
+    def inspection(self) -> Probe:
         return partial(find_sequence, self._view)
 
     def _trial_ended(self, work: Work, sequence: SlamSequence) -> None:

@@ -112,7 +112,7 @@ def test_a_log_on_s3_gives_hits_with_time_and_pose_and_is_not_opened_twice(s3, t
     assert [sorted(hit.number for hit in one.hits) for one in results] == [[1, 2], [0, 2], [0, 1]]
     assert (hit.source, hit.stream, hit.time) == (str(bag), "/camera/color/image_raw", logs.START + 2 * logs.TICK)
     assert hit.pose == pytest.approx([0.2, 0, 0, 0, 0, 0, 1])
-    monkeypatch.setattr("tapetum.ops.sources.logs.recording.Log.survey", None)
+    monkeypatch.setattr("tapetum.ops.sources.logs.recording.LogRecording.survey", None)
     assert vars(flows.index_build(s3 / "index", bag).frames) == frames(3, reused=3)
 
 

@@ -6,12 +6,12 @@ from html.parser import HTMLParser
 import pytest
 
 from tapetum.catalog import queries
-from tapetum.catalog.findings import Gatherer
+from tapetum.catalog.findings import FindingsQuery
 from tapetum.catalog.store import Store
 from tapetum.catalog.tables import Catalog
 from tapetum.flows import enhance, report
 from tapetum.ops.report import page
-from tapetum.ops.report.verdict import LogFigures, Tracked, judge
+from tapetum.ops.report.verdict import LogFigures, SlamFigures, judge
 from tests.conftest import needs
 from tests.pictures import dark_folder, lit, save
 
@@ -64,7 +64,7 @@ def test_names_stay_text_in_a_page_that_needs_nothing_else(fleet, tmp_path, tape
     assert "Frames a second" in shown.text
 
     assert {SCRIPT, DROP} < {row["log"] for row in queries.sql("SELECT log FROM logs")}
-    summary = page.markdown(Gatherer(Catalog(Store.at(None)), queries.show(run_id)).brief(), None)
+    summary = page.markdown(FindingsQuery(Catalog(Store.at(None)), queries.show(run_id)).brief(), None)
     assert ("<" in summary, "&#60;h1&#62;.bag" in summary) == (False, True)
 
 
@@ -96,5 +96,5 @@ def test_any_run_has_a_report_and_no_other_file_is_replaced(tmp_path, refused, m
     ],
 )
 def test_coverage_outranks_error_and_error_outranks_features(raw, enhanced, features, verdict):
-    slam = {"raw": Tracked(*raw), "enhanced": Tracked(*enhanced)} if raw else {}
+    slam = {"raw": SlamFigures(*raw), "enhanced": SlamFigures(*enhanced)} if raw else {}
     assert judge(LogFigures("log", features=features, slam=slam)).verdict == verdict

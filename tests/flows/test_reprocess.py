@@ -19,7 +19,7 @@ from tapetum.ops.index import creation
 from tapetum.ops.index.versions import latest
 from tapetum.ops.options import ReprocessOptions
 from tapetum.ops.schedule import recipe
-from tapetum.ops.sources.logs.recording import Log, LogReader
+from tapetum.ops.sources.logs.recording import LogReader, LogRecording
 from tapetum.ops.storage import locate
 from tapetum.tasks.steps import no_progress
 from tests import indexes, logs, slam
@@ -41,7 +41,7 @@ def test_every_kind_of_log_comes_out_as_enhance_makes_it_and_is_then_left_unopen
     assert fleet.results() == contents(tmp_path / "plain")
     assert Path(result.report).stat().st_size > 10_000
 
-    monkeypatch.setattr(Log, "survey", None)
+    monkeypatch.setattr(LogRecording, "survey", None)
     again = fleet.run()
     assert (again.outcomes, asdict(again.frames), again.report) == ([], frames(18, reused=18), None)
 

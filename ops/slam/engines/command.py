@@ -14,7 +14,7 @@ from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
 from ..track import parse_track
-from .engine import Engine, Estimate, SetupError, died, fingerprint
+from .engine import Estimate, SetupError, SlamEngine, died, fingerprint
 from .orb_settings import find_vocabulary, tuned, write_settings
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.]*)\}")
@@ -29,7 +29,7 @@ def _possible_secrets(command: Sequence[str]) -> list[str]:
     return sorted((piece for piece in unknown if len(piece) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
-class Command(Engine):
+class CommandEngine(SlamEngine):
     """The user's own SLAM program as an engine."""
 
     name = "command"

@@ -39,8 +39,8 @@ def fingerprint(files: Sequence[Path]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)).hexdigest()[:12]
 
 
-class Engine(Protocol):
-    """An adapter for one SLAM program. It is small and picklable, and looks for its programs on the machine where it runs."""
+class SlamEngine(Protocol):
+    """An adapter for one SLAM program. It must pickle, and it finds the program on the machine where it runs."""
 
     name: str
     needs_display: bool

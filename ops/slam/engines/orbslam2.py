@@ -11,7 +11,7 @@ from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
 from ..track import Track, parse_track
-from .engine import Engine, Estimate, SetupError, died, fingerprint
+from .engine import Estimate, SetupError, SlamEngine, died, fingerprint
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
 
 # stereo_kitti would do for rectified pairs, but it saves lost frames as if tracked, and without their times.
@@ -25,7 +25,7 @@ _BROKEN = {
 }
 
 
-class OrbSlam2(Engine):
+class OrbSlam2(SlamEngine):
     """ORB-SLAM2's example programs, as the user built them."""
 
     name = "orbslam2"

@@ -14,13 +14,13 @@ from ...storage import LocalPath
 from ..process import Exit
 from ..stage import Staged
 from ..track import Track, nearest
-from .engine import Engine, Estimate, SetupError, died
+from .engine import Estimate, SetupError, SlamEngine, died
 from .orb_settings import find_vocabulary, tuned, vocabulary_name, write_settings
 
 LIBRARIES = "libopengl0 libegl1 libglx0 libsm6 libx11-6 libxext6"
 
 
-class OrbSlam3(Engine):
+class OrbSlam3(SlamEngine):
     """ORB-SLAM3 from its Python wheel, in a process of its own."""
 
     name = "orbslam3"

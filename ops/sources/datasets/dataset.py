@@ -18,7 +18,7 @@ UNLISTED = "unlisted"
 
 
 @dataclass
-class Description:
+class DatasetLists:
     """What a format reads from a data set's text files. Paths are relative to the data set's folder."""
 
     streams: list[tuple[Stream, list[tuple[int, str]]]] = field(default_factory=list)  # with times and paths
@@ -28,11 +28,13 @@ class Description:
 
 @dataclass
 class Dataset:
+    """A SLAM benchmark's folder as a recording."""
+
     kind: str
     root: Location
     name: str
     files: list[Entry]
-    describe: Callable[["Dataset", bool], Description]
+    describe: Callable[["Dataset", bool], DatasetLists]
 
     def __post_init__(self) -> None:
         self._exact = {file.name: file for file in self.files}

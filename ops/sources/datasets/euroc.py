@@ -13,7 +13,7 @@ from ..geometry import Calibration, Trajectory, is_rigid
 from ..naming import rig_of
 from ..recording import Stream
 from ..text import Table
-from .dataset import Dataset, Description, files_by_folder
+from .dataset import Dataset, DatasetLists, files_by_folder
 
 BODY = "body"
 _MOST_YAML = 1 << 16  # characters
@@ -53,8 +53,8 @@ def _sensor(table: Table | None) -> tuple[Calibration | None, np.ndarray | None]
     return Calibration(fx, fy, cx, cy, distortion if any(distortion) else (), model), mount
 
 
-def _describe(dataset: Dataset, poses: bool) -> Description:
-    description, base = Description(), ""
+def _describe(dataset: Dataset, poses: bool) -> DatasetLists:
+    description, base = DatasetLists(), ""
     for file in dataset.files:
         if match := _LIST.fullmatch(posixpath.relpath(file.name, dataset.name or ".")):
             base, name = match[1] or "", match[2]

@@ -10,7 +10,7 @@ from ...storage import Entry, Location
 from ..geometry import Calibration, Trajectory, is_rigid
 from ..recording import Stream
 from ..text import Table
-from .dataset import Dataset, Description, files_by_folder
+from .dataset import Dataset, DatasetLists, files_by_folder
 
 BODY = "image_0"  # the poses are those of the left grey camera
 
@@ -48,12 +48,12 @@ def _stream(camera: int, projections: dict[int, np.ndarray]) -> Stream:
     return Stream(name, True, rig, calibration, coordinates=name, mounts={BODY: mount})
 
 
-def _describe(dataset: Dataset, poses: bool) -> Description:
+def _describe(dataset: Dataset, poses: bool) -> DatasetLists:
     listing, folder = dataset.table("times.txt"), dataset.root / dataset.name
     assert listing is not None
     times, _ = listing.timed(10**9, 0, exact=True)
     projections = _projections(dataset.table("calib.txt"))
-    description = Description()
+    description = DatasetLists()
     for camera in range(4):
         if images := dataset.inside(f"image_{camera}"):
             ending = posixpath.splitext(images[0])[1]

@@ -11,7 +11,7 @@ from ...storage import Entry, Location
 from ..geometry import Calibration, Trajectory, is_rigid
 from ..recording import Stream
 from ..text import Table, seconds
-from .dataset import Dataset, Description, files_by_folder
+from .dataset import Dataset, DatasetLists, files_by_folder
 
 DEPTH_METRES = 1 / 5000
 # The benchmark ships no calibration files; these are the values on its file formats page.
@@ -59,7 +59,7 @@ def _second_camera(dataset: Dataset, first: list[tuple[int, str]]) -> tuple[Stre
     return Stream("rgb2", True, "rgb", calibration, coordinates="rgb2", mounts=mounts), rows
 
 
-def _describe(dataset: Dataset, poses: bool) -> Description:
+def _describe(dataset: Dataset, poses: bool) -> DatasetLists:
     listing, depths = dataset.table("rgb.txt"), dataset.table("depth.txt")
     assert listing is not None
     calibration = _calibration(dataset.table("calibration.txt"))
@@ -68,7 +68,7 @@ def _describe(dataset: Dataset, poses: bool) -> Description:
     if calibration is None and (camera := re.search(r"(?:freiburg|(?<![a-z])fr)([123])", clues, re.IGNORECASE)):
         calibration = _FREIBURG[camera[1]]
     rows = listing.files(10**9)
-    description = Description(
+    description = DatasetLists(
         [
             (Stream("rgb", True, "rgb", calibration, coordinates="rgb", mounts={"rgb": np.eye(4)}), rows),
             _second_camera(dataset, rows),

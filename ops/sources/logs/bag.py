@@ -11,7 +11,7 @@ from ...storage import Entry, Location
 from ...threads import Threads
 from ..recording import Block, Piece
 from ..spans import read_spans
-from .container import MAX_CHUNK, Channel, Chunk, Contents, Message, compress, decompress, ros2_name
+from .container import MAX_CHUNK, Channel, Chunk, LogHeader, Message, compress, decompress, ros2_name
 
 MAGIC = b"#ROSBAG V2.0\n"
 MESSAGE, HEADER, INDEX, CHUNK, CHUNK_INFO, CONNECTION = (bytes([code]) for code in range(2, 8))
@@ -20,6 +20,8 @@ _U32, _TIME = struct.Struct("<I"), struct.Struct("<II")
 
 
 class _Record(NamedTuple):
+    """One record of a bag, which may be cut short."""
+
     fields: dict[bytes, bytes]
     head: bytes
     data: memoryview
@@ -89,7 +91,7 @@ def _unpack(span: memoryview) -> Chunk:
     return chunk
 
 
-def _declare(contents: Contents, head: bytes, data: bytes | memoryview) -> None:
+def _declare(contents: LogHeader, head: bytes, data: bytes | memoryview) -> None:
     fields, details = _fields(head), _fields(bytes(data))
     topic, kind = (value.decode(errors="replace") for value in (fields.get(b"topic", b""), details.get(b"type", b"")))
     number = _number(fields.get(b"conn", b""))
@@ -97,7 +99,7 @@ def _declare(contents: Contents, head: bytes, data: bytes | memoryview) -> None:
     contents.declarations.setdefault(number, b"".join(_frame(head, data)))
 
 
-def _chunk_spans(stream: BinaryIO, stop: int, *, closed: bool, contents: Contents) -> Iterator[tuple[int, bytes]]:
+def _chunk_spans(stream: BinaryIO, stop: int, *, closed: bool, contents: LogHeader) -> Iterator[tuple[int, bytes]]:
     while (start := stream.tell()) < stop:
         prefix = stream.read(4)
         head = stream.read(min(_number(prefix), _MAX_HEADER) + 4)
@@ -111,7 +113,9 @@ def _chunk_spans(stream: BinaryIO, stop: int, *, closed: bool, contents: Content
 
 
 class Bag:
-    def scan(self, root: Location, file: Entry, contents: Contents, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
+    """The ROS 1 bag container."""
+
+    def scan(self, root: Location, file: Entry, contents: LogHeader, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
         location = root / file.name
         opening = location.read(0, min(file.size, 8192))
         header = next(_records(memoryview(opening)[len(MAGIC) :]), None) if opening.startswith(MAGIC) else None
@@ -160,7 +164,7 @@ class Bag:
         ]
         return (min(times), max(times), [(number, len(rows)) for number, rows in index.items()]), b"".join(records)
 
-    def assemble(self, pieces: Iterable[Piece], contents: Contents, path: Path) -> None:
+    def assemble(self, pieces: Iterable[Piece], contents: LogHeader, path: Path) -> None:
         summaries = []
         with path.open("wb") as out:
             out.write(MAGIC + _header(0, 0, 0))

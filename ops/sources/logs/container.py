@@ -22,6 +22,8 @@ _PIECE = 4 << 20  # bytes unpacked at a time
 
 
 class Channel(NamedTuple):
+    """A topic, and the type of its messages."""
+
     topic: str
     kind: str  # as ROS 2 spells it: sensor_msgs/msg/Image
     serialisation: str  # "ros1", "cdr", or one that is passed on unread
@@ -39,13 +41,15 @@ class Message(NamedTuple):
 
 @dataclass
 class Chunk:
+    """The messages of one block, unpacked."""
+
     messages: list[Message] = field(default_factory=list)
     compression: str = ""
     damage: str | None = None
 
 
 @dataclass
-class Contents:
+class LogHeader:
     """What a scan learns of a file beside its messages. It is complete when the scan ends."""
 
     channels: dict[int, Channel] = field(default_factory=dict)
@@ -54,7 +58,9 @@ class Contents:
 
 
 class Container(Protocol):
-    def scan(self, root: Location, file: Entry, contents: Contents, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
+    """A log's file format: how it is scanned, read and written again."""
+
+    def scan(self, root: Location, file: Entry, contents: LogHeader, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
         """Every block in stored order, without frames. A block's channels are in `contents` when it is yielded."""
         ...
 
@@ -62,7 +68,7 @@ class Container(Protocol):
 
     def pack(self, chunk: Chunk) -> Piece: ...
 
-    def assemble(self, pieces: Iterable[Piece], contents: Contents, path: Path) -> None: ...
+    def assemble(self, pieces: Iterable[Piece], contents: LogHeader, path: Path) -> None: ...
 
 
 def ros2_name(kind: str) -> str:

@@ -69,6 +69,8 @@ class _RangeFile:
 
 
 class _RangeSystem(apsw.VFS):
+    """A read-only SQLite file system over a seekable stream."""
+
     def __init__(self, file: _RangeFile) -> None:
         self.name, self._file = secrets.token_hex(8), file
         super().__init__(self.name, "")

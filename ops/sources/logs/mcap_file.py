@@ -20,7 +20,7 @@ from ...storage import Entry, Location
 from ...threads import Threads
 from ..recording import Block, Piece
 from ..spans import UNPACKING_ERRORS, is_packed, open_unpacked, read_spans
-from .container import MAX_CHUNK, Channel, Chunk, Contents, Message, compress, decompress, ros2_name
+from .container import MAX_CHUNK, Channel, Chunk, LogHeader, Message, compress, decompress, ros2_name
 
 _FRAME = struct.Struct("<BQ")
 _MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
@@ -78,7 +78,7 @@ def _unpack(data: memoryview, chunk: Chunk | None = None) -> Chunk:
     return chunk
 
 
-def _declare(contents: Contents, chunk: Chunk) -> None:
+def _declare(contents: LogHeader, chunk: Chunk) -> None:
     for message in chunk.messages:
         if message.channel is not None or message.head not in _DECLARATIONS:
             continue
@@ -96,7 +96,7 @@ def _declare(contents: Contents, chunk: Chunk) -> None:
             contents.declarations.setdefault((message.head, number), bytes(message.data))
 
 
-def _spans(stream: BinaryIO, contents: Contents) -> Iterator[tuple[int, bytes]]:
+def _spans(stream: BinaryIO, contents: LogHeader) -> Iterator[tuple[int, bytes]]:
     """Each chunk alone, and the records between chunks in runs."""
     start, loose, ended = len(MAGIC), bytearray(), False
     while not ended:
@@ -121,7 +121,7 @@ def _spans(stream: BinaryIO, contents: Contents) -> Iterator[tuple[int, bytes]]:
         start += len(record)
 
 
-def _read_summary(location: Location, size: int, contents: Contents) -> bool:
+def _read_summary(location: Location, size: int, contents: LogHeader) -> bool:
     """Whether the file has its footer. The summary names the channels even if their own chunk is lost."""
     if size < _FOOTER.size + len(MAGIC):
         return False
@@ -211,7 +211,9 @@ class _Summary:
 
 
 class Mcap:
-    def scan(self, root: Location, file: Entry, contents: Contents, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
+    """The MCAP container."""
+
+    def scan(self, root: Location, file: Entry, contents: LogHeader, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
         location = root / file.name
         with open_unpacked(location) as stream:
             if stream.read(len(MAGIC)) != MAGIC:
@@ -240,7 +242,7 @@ class Mcap:
                 packed.append(_pack_chunk(list(run), chunk.compression))
         return [(summary, len(data)) for summary, data in packed], b"".join(data for _, data in packed)
 
-    def assemble(self, pieces: Iterable[Piece], contents: Contents, path: Path) -> None:
+    def assemble(self, pieces: Iterable[Piece], contents: LogHeader, path: Path) -> None:
         declared: dict[int, list[bytes]] = defaultdict(list)
         for (opcode, _), body in contents.declarations.items():
             declared[opcode].append(_framed(opcode, body))

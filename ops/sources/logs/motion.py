@@ -22,6 +22,8 @@ _TRUTH = re.compile(r"ground|truth|\bgt\b|_gt|gt_|vicon|mocap|optitrack|vrpn", r
 
 
 class _Track:
+    """The poses of one body, as they are collected."""
+
     def __init__(self) -> None:
         self.times, self.values, self.body = array("q"), array("d"), ""
 
@@ -37,6 +39,8 @@ class _Track:
 
 
 class Motion:
+    """Collects a log's poses and transforms."""
+
     def __init__(self) -> None:
         self._topics: dict[str, _Track] = defaultdict(_Track)
         self._links: dict[str, _Track] = defaultdict(_Track)  # tf, by child

@@ -15,7 +15,7 @@ from ...threads import Threads
 from ..recording import Block, Packet, Survey
 from ..spans import UNPACKING_ERRORS, is_packed
 from .bag import Bag
-from .container import Channel, Chunk, Container, Contents
+from .container import Channel, Chunk, Container, LogHeader
 from .database import JOURNALS, needs_copy
 from .mcap_file import Mcap
 from .sqlite_bag import SqliteBag
@@ -38,7 +38,7 @@ def container_of(name: str) -> Container:
 class Scanned:
     """What is known of one file once it has been read through."""
 
-    contents: Contents = field(default_factory=Contents)
+    contents: LogHeader = field(default_factory=LogHeader)
     counts: Counter[int] = field(default_factory=Counter)  # messages by channel
     span: list[int] = field(default_factory=list)  # the first and last record time
     compressed_messages: bool = False
@@ -78,7 +78,9 @@ def _drop_orphans(chunk: Chunk, channels: dict[int, Channel]) -> None:
 
 
 @dataclass
-class Log:
+class LogRecording:
+    """A robot log as a recording."""
+
     root: Location
     name: str
     logs: list[Entry]  # in order of recording
@@ -145,7 +147,7 @@ class Log:
         return [f"{where}: it lists {name}, which is missing" for name in sorted(listed) if name not in present]
 
 
-def find(root: Location, files: dict[str, Entry], *, alone: bool) -> list[Log]:
+def find(root: Location, files: dict[str, Entry], *, alone: bool) -> list[LogRecording]:
     groups: dict[tuple[str, bool], list[tuple[int, Entry]]] = defaultdict(list)
     for name, file in files.items():
         folder, base = posixpath.split(name)
@@ -159,5 +161,5 @@ def find(root: Location, files: dict[str, Entry], *, alone: bool) -> list[Log]:
         logs = [file for _, file in sorted(numbered)]
         beside = [file.name + ending for file in logs for ending in JOURNALS] + [posixpath.join(name, METADATA)]
         extras = [files[other] for other in beside if other in files]
-        found.append(Log(root, name, logs, logs + extras, in_folder, "ros2" if in_folder else extension(name)))
+        found.append(LogRecording(root, name, logs, logs + extras, in_folder, "ros2" if in_folder else extension(name)))
     return found

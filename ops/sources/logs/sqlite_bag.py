@@ -13,7 +13,7 @@ from ...errors import RecordingError, TapetumError
 from ...storage import Entry, Location
 from ...threads import Threads
 from ..recording import Block, Piece
-from .container import Channel, Chunk, Contents, Message
+from .container import Channel, Chunk, LogHeader, Message
 from .database import open_database
 
 _BLOCK = 1 << 20  # bytes
@@ -31,7 +31,7 @@ def _messages(connection: apsw.Connection, query: str, bindings: Sequence[int] =
     )  # pyright: ignore
 
 
-def _declare(connection: apsw.Connection, contents: Contents) -> None:
+def _declare(connection: apsw.Connection, contents: LogHeader) -> None:
     """Every table and index as it was created, and the rows of all tables but the messages."""
     schema = "SELECT type, name, sql FROM sqlite_master WHERE type IN ('table', 'index') AND name NOT LIKE 'sqlite%'"
     for kind, name, statement in list(connection.execute(schema)):
@@ -47,7 +47,9 @@ def _declare(connection: apsw.Connection, contents: Contents) -> None:
 
 
 class SqliteBag:
-    def scan(self, root: Location, file: Entry, contents: Contents, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
+    """The ROS 2 sqlite3 container."""
+
+    def scan(self, root: Location, file: Entry, contents: LogHeader, threads: Threads) -> Iterator[tuple[Block, Chunk]]:
         with open_database(root / file.name, file) as (connection, short):
             try:
                 _declare(connection, contents)
@@ -85,7 +87,7 @@ class SqliteBag:
         rows = [(message.head, message.channel, message.time, len(message.data)) for message in chunk.messages]
         return rows, b"".join(message.data for message in chunk.messages)
 
-    def assemble(self, pieces: Iterable[Piece], contents: Contents, path: Path) -> None:
+    def assemble(self, pieces: Iterable[Piece], contents: LogHeader, path: Path) -> None:
         try:
             with closing(apsw.Connection(str(path))) as connection:
                 connection.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
@@ -101,7 +103,7 @@ class SqliteBag:
             ) from error
 
 
-def _fill(connection: apsw.Connection, pieces: Iterable[Piece], contents: Contents) -> None:
+def _fill(connection: apsw.Connection, pieces: Iterable[Piece], contents: LogHeader) -> None:
     for (_, name), (statement, rows) in contents.declarations.items():
         # The text comes from the log: run its first statement, which SQLite has checked is a CREATE, and no more.
         connection.execute(apsw.ext.query_info(connection, statement).first_query)

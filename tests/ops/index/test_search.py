@@ -5,7 +5,7 @@ from tapetum.ops.errors import InputError
 from tapetum.ops.index.filters import Filter, parse_moment
 from tapetum.ops.index.search import Searcher
 from tapetum.ops.index.sequences import Shortlist, sequence_evidence
-from tapetum.ops.sources.traversals import Spot
+from tapetum.ops.sources.traversals import FrameRef
 from tapetum.ops.storage import locate
 from tests.indexes import append, create, descriptors, nearest, revise
 
@@ -50,7 +50,7 @@ def test_removed_frames_are_never_hits_and_few_frames_give_few_hits(searcher):
 
 @pytest.mark.parametrize("only", [Filter(exclude_seconds=10), Filter(exclude_frames=10)])
 def test_a_query_s_own_neighbours_can_be_left_out(searcher, only):
-    spot = Spot("/logs/0.bag", "0/25", "camera", 25 * 10**9, None, "/logs/0.bag", "/logs/0.bag", 25)
+    spot = FrameRef("/logs/0.bag", "0/25", "camera", 25 * 10**9, None, "/logs/0.bag", "/logs/0.bag", 25)
     allowed = only.apart_from(spot, searcher.segments, only.common(searcher.segments))
     hits = nearest(searcher, descriptors(searcher.index, 0, 26)[25], 29, allowed)
     assert set(hits) == {f"0/{number}" for number in range(50) if abs(number - 25) > 10}

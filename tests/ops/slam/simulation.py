@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from tapetum.ops.slam.suite import Limits
-from tapetum.ops.slam.verdict import LEAST_REPEATS, Sample, judge, next_repeats, overall, shortcoming
+from tapetum.ops.slam.verdict import LEAST_REPEATS, TrialSample, judge, next_repeats, overall, shortcoming
 
 NOISE = np.geomspace(0.02, 0.2, 10)  # the deviation of each sequence's log error
 FAILURES = 0.01  # the share of trials that lose track
@@ -13,7 +13,10 @@ FAILURES = 0.01  # the share of trials that lose track
 
 def trials(rng, count, noise, factor=1.0):
     errors = 0.05 * factor * np.exp(noise * rng.standard_t(8, count) * 0.75**0.5)  # heavier tails than a normal's
-    return [Sample(1.0, error) if rng.random() > FAILURES else Sample(rng.random() * 0.8, error) for error in errors]
+    return [
+        TrialSample(1.0, error) if rng.random() > FAILURES else TrialSample(rng.random() * 0.8, error)
+        for error in errors
+    ]
 
 
 def case(rng, noise, factor, limits):

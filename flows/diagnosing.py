@@ -35,13 +35,15 @@ from .prefect_session import prefect_session
 
 @dataclass(frozen=True)
 class Check:
+    """The result of trying one part."""
+
     name: str
     status: Literal["ok", "absent", "failed"]  # an absent part is optional
     detail: str
 
 
 class _AbsentError(TapetumError):
-    pass
+    """An optional part is not installed."""
 
 
 def _gpu() -> str:
