@@ -21,6 +21,9 @@ from .tables import Catalog, quote
 
 _LEAST_INDEX_GRACE = 24 * 3600  # seconds: a builder may take hours to publish the files that it has written
 UNUSED = "enhanced for SLAM trials, and not used lately"
+_SLAM_RUNNING = """
+SELECT 1 FROM runs WHERE starts_with(command, 'slam') AND status = 'running' AND started > now() - INTERVAL '7 days'
+"""
 _REFERENCES = """
 SELECT DISTINCT input AS uri FROM trials WHERE run_id IN (SELECT trials_run_id FROM baselines)
 UNION SELECT uri FROM datasets WHERE role = 'input'
@@ -108,10 +111,12 @@ class GarbageCollector:
     def variants(self, outputs: list[KnownOutput]) -> Iterator[Garbage]:
         """Sequences that `slam run` and `slam gate` enhanced into the store."""
         query = (
-            "SELECT uri, max(recorded) AS used FROM "
-            "(SELECT input AS uri, recorded FROM trials UNION ALL SELECT uri, recorded FROM datasets) GROUP BY uri"
+            "SELECT uri, max(recorded) AS used FROM (SELECT uri, recorded FROM datasets UNION ALL "
+            "SELECT input, coalesce(finished, started) FROM trials JOIN runs USING (run_id)) GROUP BY uri"
         )
-        rows = self.catalog.sql(query, ["trials", "datasets"])
+        if self.catalog.sql(_SLAM_RUNNING, ["runs"]):
+            return
+        rows = self.catalog.sql(query, ["trials", "runs", "datasets"])
         wanted = [*self._referred, *(locate(row["uri"]) for row in rows if row["used"] > self._horizon)]
         for folder in (known.location for known in outputs):
             ours = folder.relative_to(self.catalog.store.location / "enhanced") is not None

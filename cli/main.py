@@ -12,6 +12,21 @@ from typing import Any
 from .arguments import build_parser
 
 
+def _shown(data: Any, text: str | None, code: int) -> int:
+    """Print the text, or else the data as JSON. Gives the exit code."""
+    from .printing import print_error, print_json
+
+    try:
+        print_json(data) if text is None else print(text)
+        sys.stdout.flush()
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # as when `head` has seen enough
+            print_error(f"the result could not be printed: {error.strerror}")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return code
+
+
 def run(argv: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     parser = build_parser()
@@ -21,7 +36,7 @@ def run(argv: Sequence[str]) -> int:
 
     from ..ops.errors import TapetumError
     from . import catalog, commands, schedules
-    from .printing import print_error, print_json
+    from .printing import print_error
 
     action, as_json = arguments.pop("action"), arguments.pop("json", False)
     [command] = (getattr(module, action) for module in (commands, catalog, schedules) if hasattr(module, action))
@@ -30,16 +45,13 @@ def run(argv: Sequence[str]) -> int:
             report = command(**arguments)
     except TapetumError as error:
         print_error(str(error))
-        if as_json:
-            print_json({"error": str(error)})
-        return error.exit_code
+        return _shown({"error": str(error)}, None, error.exit_code) if as_json else error.exit_code
     except KeyboardInterrupt:
         print_error("interrupted; the same command will carry on from here")
         return 130
     for warning in report.warnings:
         print_error(warning)
-    print_json(report.data) if as_json else print(report.text)
-    return report.exit_code
+    return _shown(report.data, None if as_json else report.text, report.exit_code)
 
 
 def _interrupt(*_: object) -> None:
@@ -68,27 +80,12 @@ def _open_streams() -> None:
     sys.stderr = io.TextIOWrapper(_Forgiving(2, "w", closefd=False), encoding, "backslashreplace", line_buffering=True)
 
 
-def _flushed(code: int) -> int:
-    try:
-        sys.stdout.flush()
-    except OSError as error:
-        if not isinstance(error, BrokenPipeError):  # as when `head` has seen enough
-            print(f"tapetum: the result could not be printed: {error.strerror}", file=sys.stderr)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    return code
-
-
 def main() -> None:
     gc.set_threshold(100_000)  # importing torch makes a million objects, and none is garbage
     _open_streams()
     hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # as under nohup
     for number in (signal.SIGINT, signal.SIGTERM, *hang_up):
         signal.signal(number, _interrupt)
-    try:
-        code = run(sys.argv[1:])
-    except BrokenPipeError:
-        code = 1
-    code = _flushed(code)
+    code = run(sys.argv[1:])
     gc.freeze()  # or the interpreter would go through them all again as it leaves
     sys.exit(code)
