@@ -33,7 +33,8 @@ def treated(source: Path, model: str, folder: Path) -> Path:
 def cell(source: Path, gap: int | None, model: str, folder: Path) -> str:
     found = score(treated(source, model, folder), raw=source, gap=gap, metrics="night", store=folder / "store")
     matches = f"{found.matches_over_raw:.2f}×; " if gap else ""
-    return f"{matches}{found.detail:.2f} / {found.black:.0f} / {found.shadows:.0f}"
+    detail = "-" if found.detail is None else f"{found.detail:.2f}"  # there may be no lit parts
+    return f"{matches}{detail} / {found.black:.0f} / {found.shadows:.0f}"
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Stage one of the compact model: a lift that is strong in the dark and leaves lit parts their contrast and colour."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +75,10 @@ class Tone(NamedTuple):
             return functional.avg_pool2d(values, _WINDOW, 1, _WINDOW // 2, count_include_pad=False)
 
         def highest(values: Tensor) -> Tensor:
-            return functional.max_pool2d(values, _WINDOW, 1, _WINDOW // 2)
+            values = functional.pad(values, [_WINDOW // 2] * 4, mode="replicate")
+            for axis in (2, 3):  # on one channel, this is several times as fast as max_pool2d
+                values = reduce(torch.maximum, values.unfold(axis, _WINDOW, 1).unbind(-1))
+            return values
 
         def enlarged(values: Tensor) -> Tensor:
             return functional.interpolate(values, scale_factor=_CELL, mode="bilinear")[..., :height, :width]
