@@ -33,7 +33,7 @@ shard_frames = 18
 
 [enhance]
 """
-_INDEX, _SLAM = "\n[index]\n", "\n[slam]\nrepeats = 5\n"
+_INDEX, _SLAM = "\n[index]\n", "\n[slam]\nrepeats = 20\n"
 # The log is so short that its error is noisy: a tighter gate would need many more trials.
 _SUITE = 'variants = ["enhanced"]\ntolerance = 1.0\nmax_repeats = 10\n\n[[sequence]]\npath = "logs/dark-room"\n'
 
