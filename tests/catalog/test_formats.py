@@ -89,7 +89,7 @@ def test_what_release_0_3_stored_opens_verifies_answers_and_grows_and_is_redone_
     assert done(fleet.run()) == [("second.bag", "enhance", "done"), ("second.bag", "index", "done")]
     assert (fleet.pointer["enhanced"], index_info(fleet.output / fleet.pointer["index"]).frames) == (version, 4)
     kept, made = (logs.pixels_of(fleet.enhanced / name, CAMERA) for name in ("first.bag", "second.bag"))
-    assert difference(np.array(kept), np.array(made)).mean() < 5  # the same weights, with today's merging
+    assert difference(np.array(kept), np.array(made)).mean() < 8  # 0.3.0 merged parts of these unrelated frames
     assert fleet.pointer["pins"] == pins
     assert fleet.results()["first.bag"] == first
 

@@ -116,7 +116,8 @@ def test_a_stereo_pair_shares_its_exposure_and_other_cameras_do_not(tmp_path, fa
         monkeypatch.setattr(shard, "_MOST_AHEAD", 2)
     left = still_scene(6)
     right = [np.hstack([frame[:, :80], frame[:, 80:] // 5]) for frame in left]
-    results = enhanced(tmp_path, {"/stereo/left/image": left, "/stereo/right/image": right, "/rear/image": right})
+    cameras = {"/stereo/left/image": left, "/stereo/right/image": right, "/rear/image": right}
+    results = enhanced(tmp_path, cameras, temporal="off")  # each camera is merged by its own noise
     left, right, rear = (result[:, :, :30] for result in results)
     assert difference(left, right).max() <= 1
     assert difference(left, rear).mean() > 5

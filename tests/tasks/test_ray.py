@@ -1,6 +1,7 @@
 import json
 import signal
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -49,7 +50,8 @@ def test_a_killed_driver_is_finished_by_the_same_command(job, tmp_path, executor
         psutil.wait_procs([member for member in family if member not in agents], timeout=20)
         assert {member for member in family if member.is_running() and member.status() != "zombie"} <= set(agents)
         for agent in agents:  # Ray's two idle helpers would wait a minute before leaving
-            agent.kill()
+            with suppress(psutil.NoSuchProcess):
+                agent.kill()
     result = enhance(job[0], out)
     assert 0 < result.frames.reused < COUNT
     assert contents(out) == job[1]
